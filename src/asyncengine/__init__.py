@@ -1,0 +1,1 @@
+"""A Terraform-compatible plan/apply engine, native to asyncio."""

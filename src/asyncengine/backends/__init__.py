@@ -1,0 +1,1 @@
+"""Where state is stored and locked."""

@@ -1,0 +1,1 @@
+"""Modules and their blocks, loaded and checked."""

@@ -1,0 +1,93 @@
+"""Errors and warnings, with the place in the source that they are about."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file's name as people should see it, and its text without a byte-order mark."""
+
+    name: str
+    text: str = field(repr=False)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        starts = [0]
+        for line in self.text.split("\n")[:-1]:
+            starts.append(starts[-1] + len(line) + 1)
+        return starts
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and column of a character, both counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def line(self, number: int) -> str:
+        start = self._line_starts[number - 1]
+        end = self.text.find("\n", start)
+        return self.text[start : end if end >= 0 else None].rstrip("\r")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceRange:
+    """The characters from `start` up to, but not including, `end`."""
+
+    file: SourceFile
+    start: int
+    end: int
+
+    @property
+    def filename(self) -> str:
+        return self.file.name
+
+    @property
+    def line(self) -> int:
+        return self.file.position(self.start)[0]
+
+    @property
+    def column(self) -> int:
+        return self.file.position(self.start)[1]
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One problem. No field may hold a sensitive value."""
+
+    summary: str
+    detail: str = ""
+    range: SourceRange | None = None
+    severity: Literal["error", "warning"] = field(default="error", kw_only=True)
+    address: str | None = field(default=None, kw_only=True)
+    # The argument that a provider objects to, as names and keys.
+    path: tuple[str | int, ...] = field(default=(), kw_only=True)
+    caused_by_unknown: bool = field(default=False, kw_only=True)
+    caused_by_sensitive: bool = field(default=False, kw_only=True)
+
+    def __str__(self) -> str:
+        parts = (self.range, self.address, self.summary, self.detail)
+        return ": ".join(str(part) for part in parts if part)
+
+
+def warning(
+    summary: str, detail: str = "", range: SourceRange | None = None, *, address: str | None = None
+) -> Diagnostic:
+    return Diagnostic(summary, detail, range, severity="warning", address=address)
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(each.severity == "error" for each in diagnostics)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the closest spelling; empty if none is close."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(known), n=1, cutoff=0.7)
+    return f' Did you mean "{close[0]}"?' if close else ""

@@ -1,0 +1,50 @@
+"""The exception tree. Every exception carries structured diagnostics."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from asyncengine.diagnostics import Diagnostic, SourceRange
+
+
+class AsyncEngineError(Exception):
+    """The base of all that the engine raises on purpose."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    @classmethod
+    def of(cls, summary: str, detail: str = "", range: SourceRange | None = None) -> Self:
+        return cls([Diagnostic(summary, detail, range)])
+
+    def __str__(self) -> str:
+        errors = [each for each in self.diagnostics if each.severity == "error"]
+        return "\n".join(map(str, errors or self.diagnostics))
+
+
+class ConfigurationError(AsyncEngineError):
+    """The configuration, a variable's value or an option is wrong."""
+
+
+class InstallError(AsyncEngineError):
+    """A provider or module is not installed, or could not be."""
+
+
+class ProviderError(AsyncEngineError):
+    """A provider refused a call, crashed, or broke the protocol."""
+
+
+class StateError(AsyncEngineError):
+    """The state could not be read, written or changed as asked."""
+
+
+class LockError(StateError):
+    """Another run holds the state's lock, or this run has lost it."""
+
+
+class PlanError(AsyncEngineError):
+    """No plan could be made, or a saved one could not be read."""
+
+
+class StalePlanError(PlanError):
+    """The state has changed since the plan was made."""

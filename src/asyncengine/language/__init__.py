@@ -1,0 +1,1 @@
+"""Expressions: the compiler, type constraints and built-in functions."""

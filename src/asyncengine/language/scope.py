@@ -1,0 +1,74 @@
+"""What an expression refers to, and what it needs from whoever evaluates it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from asyncengine.addresses import Resource
+from asyncengine.diagnostics import SourceRange
+from asyncengine.errors import ConfigurationError
+from asyncengine.values.value import Value
+
+
+class Kind(StrEnum):
+    VARIABLE = "var"
+    LOCAL = "local"
+    MODULE = "module"
+    RESOURCE = "resource"
+    COUNT = "count"
+    EACH = "each"
+    SELF = "self"
+    PATH = "path"
+    TERRAFORM = "terraform"  # also written `tofu`
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reference:
+    """`var.size`, `module.net`, `data.a.b`, `each.key` or `self`: the named thing, without its keys."""
+
+    kind: Kind
+    name: str  # the word after the dot; a resource's whole address; empty for `self`
+    range: SourceRange
+    resource: Resource | None = None
+    # The attribute names and literal keys (a `Key`, or an int) that follow it, up to the first other step.
+    steps: tuple[str | int, ...] = ()
+
+    def __str__(self) -> str:
+        if self.kind is Kind.RESOURCE:
+            return self.name
+        return f"{self.kind}.{self.name}" if self.name else str(self.kind)
+
+
+class ProviderFunction(NamedTuple):
+    """`provider::NAME::FUNCTION` or `provider::NAME::ALIAS::FUNCTION`, where it is called."""
+
+    provider: str
+    alias: str | None
+    name: str
+    range: SourceRange
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionContext:
+    directory: Path  # the base of relative paths
+    home: str | None  # what `~` stands for
+    # True until the apply: `timestamp`, `uuid` and `bcrypt` give unknowns.
+    pure_only: bool
+    plan_timestamp: str | None  # RFC 3339; None while validating, when it is unknown
+
+
+class EvaluationError(ConfigurationError):
+    """An expression has no value. `try` and `can` catch this and nothing else."""
+
+
+class Scope(Protocol):
+    @property
+    def functions(self) -> FunctionContext: ...
+
+    def resolve(self, reference: Reference) -> Value:
+        """The value of the named thing. The expression applies `steps` itself."""
+
+    def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
+        """May raise a signal that the scope's owner catches, to await the call and evaluate again."""

@@ -1,0 +1,1 @@
+"""Validate, plan, apply, import and evaluate."""

@@ -1,0 +1,1 @@
+"""Planned changes and the plan file."""

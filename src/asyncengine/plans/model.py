@@ -1,0 +1,140 @@
+"""A plan: all that an apply needs, and all that people are shown."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from asyncengine.addresses import (
+    InstanceAddress,
+    InstanceKey,
+    Mode,
+    ModuleInstance,
+    ObjectAddress,
+    ProviderAddress,
+    ProviderSource,
+    Target,
+)
+from asyncengine.config.configuration import Configuration
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.schema.blocks import ResourceSchema
+from asyncengine.state.model import State
+from asyncengine.values.value import Path, Value
+
+PlanMode = Literal["normal", "destroy", "refresh-only"]
+# By provider, mode and type.
+Schemas = Mapping[tuple[ProviderSource, Mode, str], ResourceSchema]
+
+
+class Action(StrEnum):
+    NO_OP = "no-op"
+    CREATE = "create"
+    READ = "read"
+    UPDATE = "update"
+    DELETE_THEN_CREATE = "delete-then-create"
+    CREATE_THEN_DELETE = "create-then-delete"
+    DELETE = "delete"
+    FORGET = "forget"
+
+    @property
+    def replaces(self) -> bool:
+        return self in (Action.DELETE_THEN_CREATE, Action.CREATE_THEN_DELETE)
+
+
+class Reason(StrEnum):
+    """Spelled as `action_reason` is in a JSON plan."""
+
+    TAINTED = "replace_because_tainted"
+    REQUESTED = "replace_by_request"
+    TRIGGERED = "replace_by_triggers"
+    CANNOT_UPDATE = "replace_because_cannot_update"
+    NO_RESOURCE_CONFIG = "delete_because_no_resource_config"
+    WRONG_REPETITION = "delete_because_wrong_repetition"
+    COUNT_INDEX = "delete_because_count_index"
+    EACH_KEY = "delete_because_each_key"
+    DISABLED = "delete_because_enabled_false"
+    NO_MODULE = "delete_because_no_module"
+    NO_MOVE_TARGET = "delete_because_no_move_target"
+    CONFIG_UNKNOWN = "read_because_config_unknown"
+    DEPENDENCY_PENDING = "read_because_dependency_pending"
+    CHECK_NESTED = "read_because_check_nested"
+
+
+@dataclass(slots=True)
+class ResourceChange:
+    """`before` and `after` carry their sensitive marks, the schema's included; a missing side is null."""
+
+    address: InstanceAddress
+    action: Action
+    before: Value
+    after: Value
+    provider: ProviderAddress
+    provider_key: InstanceKey = None
+    deposed: str | None = None
+    reason: Reason | None = None
+    previous_address: InstanceAddress | None = None  # only if it moved
+    replace_paths: tuple[Path, ...] = ()
+    import_id: str | None = None
+    private: bytes = field(default=b"", repr=False)
+
+    @property
+    def object(self) -> ObjectAddress:
+        return ObjectAddress(self.address, self.deposed)
+
+
+@dataclass(frozen=True, slots=True)
+class OutputChange:
+    """Of a root output. The values carry no marks."""
+
+    action: Action
+    before: Value = field(repr=False)
+    after: Value = field(repr=False)
+    before_sensitive: bool
+    after_sensitive: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """How the conditions of one block came out."""
+
+    kind: Literal["resource", "output_value", "check", "var"]
+    block: str  # such as `module.a.output.b`
+    # By instance address: a status, and the messages of failed conditions. None: not expanded.
+    objects: Mapping[str, tuple[Literal["pass", "fail", "error", "unknown"], tuple[str, ...]]] | None
+
+
+@dataclass(frozen=True, eq=False)
+class PlanData:
+    mode: PlanMode
+    timestamp: str  # RFC 3339
+    configuration: Configuration
+    workspace: str
+    # Root variables as they were given, without marks. Ephemeral ones are only named.
+    variables: Mapping[str, Value] = field(repr=False)
+    ephemeral_variables: tuple[str, ...]
+    # The fingerprint of the stored state that this plan started from. Any other makes it stale.
+    base_fingerprint: str
+    prior_state: State = field(repr=False)  # moved, upgraded, refreshed and with imports
+    changes: tuple[ResourceChange, ...]  # in address order, no-ops included
+    drift: tuple[ResourceChange, ...]
+    outputs: Mapping[str, OutputChange]
+    schemas: Schemas = field(repr=False)  # of every type in `changes`, `drift` and `prior_state`
+    module_instances: tuple[ModuleInstance, ...] = ()  # but for the root
+    targets: tuple[Target, ...] = ()
+    excludes: tuple[Target, ...] = ()
+    deferred: tuple[str, ...] = ()  # blocks left for a later round: their count or for_each is unknown
+    checks: tuple[CheckResult, ...] = ()
+    # Whether applying would change the state although no resource or output changes.
+    changes_state: bool = False
+    provider_versions: Mapping[ProviderSource, str] = field(default_factory=dict)
+    backend: Any = field(default=None, repr=False)  # JSON that says where the state is
+    warnings: tuple[Diagnostic, ...] = ()  # not saved
+
+    @property
+    def has_changes(self) -> bool:
+        if self.mode == "refresh-only" and self.drift:
+            return True
+        return any(output.action is not Action.NO_OP for output in self.outputs.values()) or any(
+            change.action is not Action.NO_OP or change.previous_address or change.import_id is not None
+            for change in self.changes
+        )

@@ -1,0 +1,1 @@
+"""Provider plugins over gRPC."""

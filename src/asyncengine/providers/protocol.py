@@ -1,0 +1,145 @@
+"""The async interface that plugins, built-in providers, Python providers and mocks all serve.
+
+Values cross it without marks. A provider's objections come back as diagnostics, with `path` set where
+they concern one argument; `ProviderError` means that the call itself failed and its outcome is unknown.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path as FilePath
+from typing import Any
+
+from asyncengine.addresses import InstanceAddress, ProviderSource
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.graph.stop import StopContext
+from asyncengine.schema.blocks import ProviderSchema
+from asyncengine.values.value import NULL, Path, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """The run that a provider or provisioner works for."""
+
+    directory: FilePath
+    env: Mapping[str, str]  # the whole environment of child processes
+    stop: StopContext
+
+
+@dataclass(slots=True)
+class Subject:
+    """The instance that a call is about. Its address gives the mode and the type."""
+
+    address: InstanceAddress
+    provider_meta: Value | None = None
+
+
+@dataclass(slots=True)
+class Reply:
+    """An object as the provider now has it: null if it does not exist, or if the call failed."""
+
+    value: Value = NULL
+    private: bytes = b""
+    diagnostics: Sequence[Diagnostic] = ()
+    requires_replace: Sequence[Path] = ()  # from `plan`
+    legacy: bool = False  # from `plan` and `apply`: the old SDK, which needs tolerance
+    renew_at: datetime | None = None  # from `open_ephemeral` and `renew_ephemeral`
+
+
+@dataclass(slots=True)
+class StoredAttributes:
+    """An object as the state holds it, in the schema of its day."""
+
+    version: int
+    json: Any  # as `values.json_codec.loads` gives it; None if `flat`
+    flat: Mapping[str, str] | None = None
+
+
+# Journals a half-made object, so that a kill during a long create does not lose its id.
+Checkpoint = Callable[[Value], Awaitable[None]]
+
+
+class Provider(ABC):
+    """One provider configuration. Calls may overlap. The defaults suit a provider without the feature."""
+
+    async def validate_provider(self, config: Value) -> Sequence[Diagnostic]:
+        return ()
+
+    async def configure(self, config: Value) -> Sequence[Diagnostic]:
+        return ()
+
+    async def validate(self, subject: Subject, config: Value) -> Sequence[Diagnostic]:
+        """Checks a resource of any mode. Also called before `configure`."""
+        return ()
+
+    @abstractmethod
+    async def upgrade(self, subject: Subject, stored: StoredAttributes) -> Reply: ...
+
+    @abstractmethod
+    async def read(self, subject: Subject, prior: Value, private: bytes) -> Reply: ...
+
+    @abstractmethod
+    async def plan(
+        self, subject: Subject, prior: Value, proposed: Value, config: Value, private: bytes
+    ) -> Reply:
+        """A null `prior` plans a create; null `proposed` and `config` plan a delete."""
+
+    @abstractmethod
+    async def apply(
+        self,
+        subject: Subject,
+        prior: Value,
+        planned: Value,
+        config: Value,
+        private: bytes,
+        checkpoint: Checkpoint,
+    ) -> Reply:
+        """A null `planned` deletes. Beside errors, the value is whatever exists now."""
+
+    async def import_object(self, subject: Subject, import_id: str) -> Reply:
+        return _unsupported(subject, "be imported")
+
+    async def move(
+        self, subject: Subject, source: ProviderSource, type: str, stored: StoredAttributes, private: bytes
+    ) -> Reply:
+        """Turns an object of another type into one of the subject's."""
+        return _unsupported(subject, f"take over an object of type {type}")
+
+    async def read_data(self, subject: Subject, config: Value) -> Reply:
+        return _unsupported(subject, "be read as a data source")
+
+    async def open_ephemeral(self, subject: Subject, config: Value) -> Reply:
+        return _unsupported(subject, "be opened")
+
+    async def renew_ephemeral(self, subject: Subject, private: bytes) -> Reply:
+        return Reply(private=private)
+
+    async def close_ephemeral(self, subject: Subject, private: bytes) -> Sequence[Diagnostic]:
+        return ()
+
+    async def call_function(self, name: str, arguments: Sequence[Value]) -> Reply:
+        """The arguments fit the schema already. A diagnostic's `path` is `(index,)` of a bad one."""
+        return Reply(diagnostics=[Diagnostic("Unknown function", f"The provider has no function {name}.")])
+
+    async def stop(self) -> None:  # noqa: B027
+        """Asks the calls in flight to return soon."""
+
+    async def close(self, *, force: bool = False) -> None:  # noqa: B027
+        """Releases everything; with `force`, at once. May be called twice, and never raises."""
+
+
+class ProviderFactory(ABC):
+    """One provider, which any number of runs may share."""
+
+    @abstractmethod
+    async def schema(self, host: Host) -> ProviderSchema: ...
+
+    @abstractmethod
+    async def start(self, host: Host) -> Provider:
+        """A new, unconfigured instance, which the caller closes, possibly from another task."""
+
+
+def _unsupported(subject: Subject, ability: str) -> Reply:
+    detail = f"The type {subject.address.resource.type} cannot {ability}."
+    return Reply(diagnostics=[Diagnostic("Not supported by the provider", detail)])

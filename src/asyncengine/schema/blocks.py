@@ -1,0 +1,120 @@
+"""What a provider says about the shape of its configuration, resources and functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from asyncengine.addresses import Mode
+from asyncengine.values.types import DYNAMIC, ListType, MapType, ObjectType, SetType, TupleType, Type
+
+
+class Nesting(StrEnum):
+    SINGLE = "single"
+    GROUP = "group"  # like SINGLE, but never null
+    LIST = "list"
+    SET = "set"
+    MAP = "map"
+
+    def wrap(self, element: Type) -> Type:
+        match self:
+            case Nesting.LIST:
+                return ListType(element)
+            case Nesting.SET:
+                return SetType(element)
+            case Nesting.MAP:
+                return MapType(element)
+        return element
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeSchema:
+    type: Type  # with `nested`, the type that it implies
+    required: bool = False
+    optional: bool = False
+    computed: bool = False
+    sensitive: bool = False
+    write_only: bool = False
+    deprecated: bool = False
+    description: str = ""
+    markdown: bool = False
+    # Protocol 6 describes the attributes inside an attribute. That block has no blocks of its own.
+    nested: "NestedBlock | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class NestedBlock:
+    block: "BlockSchema"
+    nesting: Nesting
+    min_items: int = 0
+    max_items: int = 0
+
+    @cached_property
+    def type(self) -> Type:
+        element = self.block.type
+        # Blocks with `any` inside may differ in type, so they form a tuple or an object.
+        if self.nesting in (Nesting.LIST, Nesting.MAP) and _holds_dynamic(element):
+            return DYNAMIC
+        return self.nesting.wrap(element)
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSchema:
+    attributes: Mapping[str, AttributeSchema] = field(default_factory=dict)
+    blocks: Mapping[str, NestedBlock] = field(default_factory=dict)
+    description: str = ""
+    markdown: bool = False
+    deprecated: bool = False
+
+    @cached_property
+    def type(self) -> ObjectType:
+        types = {name: attribute.type for name, attribute in self.attributes.items()}
+        return ObjectType(types | {name: nested.type for name, nested in self.blocks.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class ResourceSchema:
+    block: BlockSchema
+    version: int = 0
+
+
+@dataclass(frozen=True)
+class ParameterSchema:
+    name: str
+    type: Type
+    allow_null: bool = False
+    allow_unknown: bool = False
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class FunctionSchema:
+    parameters: tuple[ParameterSchema, ...]
+    returns: Type
+    variadic: ParameterSchema | None = None
+    summary: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class ProviderSchema:
+    provider: BlockSchema = field(default_factory=BlockSchema)
+    # The inner mappings may decode a type on first use: look types up, and avoid `.values()`.
+    resources: Mapping[Mode, Mapping[str, ResourceSchema]] = field(default_factory=dict)
+    functions: Mapping[str, FunctionSchema] = field(default_factory=dict)
+    provider_meta: BlockSchema | None = None
+    plans_destroy: bool = False
+
+    def types(self, mode: Mode) -> Mapping[str, ResourceSchema]:
+        return self.resources.get(mode, {})
+
+
+def _holds_dynamic(type: Type) -> bool:
+    match type:
+        case ListType(element) | SetType(element) | MapType(element):
+            return _holds_dynamic(element)
+        case TupleType(elements):
+            return any(map(_holds_dynamic, elements))
+        case ObjectType(attributes):
+            return any(map(_holds_dynamic, attributes.values()))
+    return type is DYNAMIC

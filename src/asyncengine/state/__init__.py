@@ -1,0 +1,1 @@
+"""The state, its file format and its journal."""

@@ -1,0 +1,1 @@
+"""HCL and HCL-JSON to a syntax tree."""

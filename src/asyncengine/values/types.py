@@ -1,0 +1,73 @@
+"""The types of the configuration language. They are immutable, and equal by structure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+
+class Type:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Primitive(Type):
+    """There are exactly the four below: compare them with `is`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+STRING: Final = Primitive("string")
+NUMBER: Final = Primitive("number")
+BOOL: Final = Primitive("bool")
+# `any` in a constraint; the type of an untyped null, and of an unknown whose type is unknown too.
+DYNAMIC: Final = Primitive("dynamic")
+
+
+@dataclass(frozen=True, slots=True)
+class ListType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"list of {self.element}"
+
+
+@dataclass(frozen=True, slots=True)
+class SetType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"set of {self.element}"
+
+
+@dataclass(frozen=True, slots=True)
+class MapType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"map of {self.element}"
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class TupleType(Type):
+    elements: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return "tuple"
+
+
+@dataclass(slots=True)
+class ObjectType(Type):
+    """Not `frozen` only because one is built for most object values, and freezing doubles that cost."""
+
+    attributes: Mapping[str, Type]
+    # Only a type constraint has optional attributes; a value's type never does.
+    optional: frozenset[str] = frozenset()
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.attributes))
+
+    def __str__(self) -> str:
+        return "object"

@@ -1,0 +1,1 @@
+"""Plans, states and schemas as text for people and JSON for programs."""
