@@ -48,6 +48,8 @@ class NestedBlock:
     nesting: Nesting
     min_items: int = 0
     max_items: int = 0
+    # A number attribute that is filled with the block's place among all the sibling blocks that have one.
+    position: str | None = None
 
     @cached_property
     def type(self) -> Type:

@@ -1,0 +1,113 @@
+"""Where configuration files come from, and which of a folder's files make up a module."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from asyncengine.errors import ConfigurationError
+
+# Reading stops here, so that a huge or endless file is refused without filling memory.
+MAX_FILE_BYTES = 256 * 1024 * 1024
+
+_EXTENSIONS = (".tf", ".tf.json", ".tofu", ".tofu.json")
+
+
+class FileTree(Protocol):
+    """Paths use forward slashes, and are absolute or relative to the root module, which is `.`."""
+
+    def names(self, directory: str) -> list[str] | None:
+        """The names of the files directly inside; None if there is no such folder."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def identity(self, directory: str) -> str:
+        """The same for all the paths that lead to one folder."""
+
+
+class DiskTree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def names(self, directory: str) -> list[str] | None:
+        try:
+            with os.scandir(self.root / directory) as entries:
+                return [entry.name for entry in entries if not os.path.isdir(entry.path)]
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except OSError as error:
+            raise ConfigurationError.of("Cannot read a folder", f"{directory}: {error.strerror}.") from error
+
+    def read(self, path: str) -> bytes:
+        location = self.root / path
+        # Opening a named pipe would wait for a writer for ever.
+        if location.exists() and not stat.S_ISREG(location.stat().st_mode):
+            raise ConfigurationError.of("Cannot read a file", f"{path} is not a regular file.")
+        return read_file(location, path)
+
+    def identity(self, directory: str) -> str:
+        return os.path.realpath(self.root / directory)
+
+
+class MemoryTree:
+    def __init__(self, files: Mapping[str, str]) -> None:
+        self._folders: dict[str, dict[str, str]] = {".": {}}
+        for path, text in files.items():
+            directory, name = posixpath.split(posixpath.normpath(path))
+            self._folders.setdefault(directory or ".", {})[name] = text
+
+    def names(self, directory: str) -> list[str] | None:
+        folder = self._folders.get(self.identity(directory))
+        return None if folder is None else list(folder)
+
+    def read(self, path: str) -> bytes:
+        directory, name = posixpath.split(path)
+        try:
+            return self._folders[self.identity(directory)][name].encode(errors="surrogatepass")
+        except KeyError:
+            raise ConfigurationError.of("Cannot read a file", f"There is no file {path}.") from None
+
+    def identity(self, directory: str) -> str:
+        return posixpath.normpath(directory)
+
+
+def read_file(location: Path, name: str) -> bytes:
+    """The content of a file that messages call `name`."""
+    try:
+        with location.open("rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+            data = bytearray()
+            while not too_large and (chunk := file.read(1 << 18)):
+                data += chunk
+                too_large = len(data) > MAX_FILE_BYTES
+    except OSError as error:
+        raise ConfigurationError.of("Cannot read a file", f"{name}: {error.strerror}.") from error
+    if too_large:
+        raise ConfigurationError.of("File too large", f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB.")
+    return bytes(data)
+
+
+def module_files(names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The ordinary files and the override files among a folder's names, each in the order of reading."""
+    present = set(names)
+    ordinary: list[str] = []
+    overrides: list[str] = []
+    for name in sorted(present):
+        extension = next((each for each in _EXTENSIONS if name.endswith(each)), None)
+        if extension is None or name.startswith("."):
+            continue
+        stem = name.removesuffix(extension)
+        if extension.startswith(".tf") and stem + extension.replace(".tf", ".tofu") in present:
+            continue
+        (overrides if stem == "override" or stem.endswith("_override") else ordinary).append(name)
+    return ordinary, overrides
+
+
+def is_local_source(source: str) -> bool:
+    return source.startswith(("./", "../", ".\\", "..\\"))
+
+
+def join(directory: str, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(directory, relative))
