@@ -1,6 +1,6 @@
 """The types of the configuration language. They are immutable, and equal by structure."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Final
 
@@ -71,3 +71,30 @@ class ObjectType(Type):
 
     def __str__(self) -> str:
         return "object"
+
+
+CollectionType = ListType | SetType | MapType
+
+
+def inner_types(type: Type) -> Collection[Type]:
+    """The types of the elements or attributes."""
+    if isinstance(type, ObjectType):
+        return type.attributes.values()
+    if isinstance(type, TupleType):
+        return type.elements
+    return (type.element,) if isinstance(type, CollectionType) else ()
+
+
+def has_dynamic(type: Type) -> bool:
+    return type is DYNAMIC or any(map(has_dynamic, inner_types(type)))
+
+
+def without_optional(type: Type) -> Type:
+    """A constraint as the type of a value."""
+    if isinstance(type, ObjectType):
+        return ObjectType({name: without_optional(each) for name, each in type.attributes.items()})
+    if isinstance(type, TupleType):
+        return TupleType(tuple(map(without_optional, type.elements)))
+    if isinstance(type, CollectionType):
+        return type.__class__(without_optional(type.element))
+    return type

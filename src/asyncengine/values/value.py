@@ -1,5 +1,6 @@
 """Immutable, typed values that may be null, unknown, sensitive or ephemeral."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ EPHEMERAL: Final = 2
 ALL_MARKS: Final = SENSITIVE | EPHEMERAL
 HOLDS_UNKNOWN: Final = 4
 
+# How deep outside data may nest, so that walking a value never exhausts the stack.
+MAX_DEPTH: Final = 100
+
 Number = int | Decimal
 
 
@@ -44,6 +48,9 @@ class Unknown:
     prefix: str = ""
     min_length: int = 0
     max_length: int | None = None
+    # A number's bounds, both inclusive.
+    minimum: Number | None = None
+    maximum: Number | None = None
 
 
 class Value:
@@ -107,6 +114,9 @@ FALSE: Final = Value(BOOL, False)
 NULL: Final = Value(DYNAMIC, None)
 _UNREFINED: Final = Unknown()
 UNKNOWN_VALUE: Final = Value(DYNAMIC, _UNREFINED, 0, HOLDS_UNKNOWN)
+NOT_NULL: Final = Unknown(not_null=True)
+UNKNOWN_BOOL: Final = Value(BOOL, NOT_NULL, 0, HOLDS_UNKNOWN)
+_SURROGATE: Final = re.compile(r"[\ud800-\udfff]")
 
 
 def null(type: Type = DYNAMIC) -> Value:
@@ -117,8 +127,15 @@ def unknown(type: Type = DYNAMIC, refinement: Unknown = _UNREFINED) -> Value:
     return Value(type, refinement, 0, HOLDS_UNKNOWN)
 
 
+def normalized(text: str) -> str:
+    """Text as strings and keys hold it: NFC, and free of lone surrogates, which UTF-8 cannot carry."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
+
+
 def string(text: str) -> Value:
-    return Value(STRING, text if text.isascii() else unicodedata.normalize("NFC", text))
+    return Value(STRING, text if text.isascii() else normalized(text))
 
 
 def number(amount: Number) -> Value:
