@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from asyncengine.diagnostics import SourceRange
+from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.values.value import Value
 
 
@@ -126,11 +126,19 @@ class TemplateFor(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Malformed(Node):
+    """An HCL-JSON string that does not parse. It may be meant as plain text, so only using it fails."""
+
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Attribute:
     name: str
     # In HCL-JSON every string of `expression` is a template. `syntax.as_*` give the other readings.
     expression: Node
     name_range: SourceRange
+    json: Node | None = None  # in HCL-JSON, the value with its strings as plain text
 
 
 @dataclass(frozen=True, slots=True, eq=False)

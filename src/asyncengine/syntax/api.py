@@ -1,0 +1,68 @@
+"""What the other layers call. All of it is synchronous and thread-safe, and raises `ConfigurationError`.
+
+The scanner is imported on first use, because it brings in the parser library.
+"""
+
+from asyncengine.diagnostics import SourceFile
+from asyncengine.syntax.bodies import EMPTY_BODY, overlay
+from asyncengine.syntax.encoding import decode_source, too_large
+from asyncengine.syntax.limits import MAX_FILE_BYTES, within_depth
+from asyncengine.syntax.nodes import Attribute, Body, Node
+from asyncengine.syntax.tokens import Source
+
+__all__ = [
+    "EMPTY_BODY",
+    "MAX_FILE_BYTES",
+    "as_constant",
+    "as_static",
+    "decode_source",
+    "overlay",
+    "parse_expression",
+    "parse_file",
+    "parse_template",
+]
+
+
+def parse_file(file: SourceFile) -> Body:
+    """As HCL-JSON if the name ends in `.json`."""
+    source = _source(file)
+    if file.name.endswith(".json"):
+        from asyncengine.syntax.json_body import parse_json_body
+
+        return parse_json_body(file)
+    from asyncengine.syntax.scanner import scan_body
+
+    return scan_body(source)
+
+
+def parse_expression(file: SourceFile) -> Node:
+    """One expression, which may run over several lines."""
+    from asyncengine.syntax.scanner import scan_expression
+
+    return within_depth(scan_expression(_source(file)))
+
+
+def parse_template(file: SourceFile) -> Node:
+    from asyncengine.syntax.scanner import scan_template
+
+    return within_depth(scan_template(_source(file)))
+
+
+def as_static(attribute: Attribute) -> Node:
+    """For keywords, types and references, which HCL-JSON writes as strings."""
+    if attribute.json is None:
+        return attribute.expression
+    from asyncengine.syntax.json_body import as_expressions
+
+    return as_expressions(attribute.json)
+
+
+def as_constant(attribute: Attribute) -> Node:
+    """For places without a scope, where an HCL-JSON string is plain text."""
+    return attribute.json or attribute.expression
+
+
+def _source(file: SourceFile) -> Source:
+    if len(file.text) > MAX_FILE_BYTES:
+        raise too_large(file.name)
+    return Source(file, file.text)

@@ -1,0 +1,55 @@
+"""What the scanner reads, and what it hands to the parser."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+from asyncengine.diagnostics import SourceFile, SourceRange
+from asyncengine.errors import ConfigurationError
+from asyncengine.syntax.nodes import Literal
+from asyncengine.values.numbers import parse_number
+from asyncengine.values.value import number
+
+# The splat operators reach the grammar as attribute names: its own splat rules group steps wrongly.
+ATTRIBUTE_SPLAT: Final = "*"
+FULL_SPLAT: Final = "[*]"
+
+
+@dataclass(slots=True)
+class Source:
+    """Text to scan: a whole file, or one HCL-JSON string that starts `offset` characters into its file."""
+
+    file: SourceFile
+    text: str
+    offset: int = 0
+
+    def range(self, start: int, end: int) -> SourceRange:
+        return SourceRange(self.file, start + self.offset, end + self.offset)
+
+    def error(self, summary: str, detail: str, start: int, end: int) -> ConfigurationError:
+        return ConfigurationError.of(summary, detail, self.range(start, end))
+
+
+@dataclass(slots=True)
+class Token:
+    type: str  # a terminal of the grammar
+    text: str
+    source: Source
+    start: int
+    end: int
+    # The node of a number, string or quoted label; the tokens that follow the first of `!!x` or `- -x`.
+    payload: Any = None
+
+    @property
+    def range(self) -> SourceRange:
+        return self.source.range(self.start, self.end)
+
+    def through(self, last: "Token") -> SourceRange:
+        return self.source.range(self.start, last.end)
+
+
+def number_literal(text: str, range: SourceRange) -> Literal:
+    try:
+        return Literal(range, number(parse_number(text)))
+    except ValueError:
+        detail = "This number is malformed or out of range. Text such as a version needs quotes."
+        raise ConfigurationError.of("Invalid number", detail, range) from None
