@@ -1,5 +1,8 @@
 """The signal that a run should end early."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 import anyio
 
 
@@ -15,6 +18,7 @@ class StopContext:
         self._abort = anyio.Event()
         self.requested = False
         self.aborted = False
+        self._scopes: set[anyio.CancelScope] = set()
 
     def request(self) -> None:
         self.requested = True
@@ -24,6 +28,20 @@ class StopContext:
         self.request()
         self.aborted = True
         self._abort.set()
+        for scope in self._scopes:
+            scope.cancel()
+
+    @asynccontextmanager
+    async def until_abort(self) -> AsyncIterator[None]:
+        """An abort cancels what runs inside, and the code after it carries on."""
+        with anyio.CancelScope() as scope:
+            self._scopes.add(scope)
+            try:
+                if self.aborted:
+                    scope.cancel()
+                yield
+            finally:
+                self._scopes.remove(scope)
 
     def check(self) -> None:
         if self.requested:

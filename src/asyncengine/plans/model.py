@@ -123,6 +123,8 @@ class PlanData:
     targets: tuple[Target, ...] = ()
     excludes: tuple[Target, ...] = ()
     deferred: tuple[str, ...] = ()  # blocks left for a later round: their count or for_each is unknown
+    # The configuration's objects that the plan did not visit, so the apply must not either.
+    left_out: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     # Whether applying would change the state although no resource or output changes.
     changes_state: bool = False
