@@ -139,6 +139,9 @@ class ProviderFactory(ABC):
     async def start(self, host: Host) -> Provider:
         """A new, unconfigured instance, which the caller closes, possibly from another task."""
 
+    async def release(self, host: Host) -> None:  # noqa: B027
+        """Called as a run ends: frees what `schema` kept ready for a `start` that never came."""
+
 
 def _unsupported(subject: Subject, ability: str) -> Reply:
     detail = f"The type {subject.address.resource.type} cannot {ability}."

@@ -150,7 +150,7 @@ def _coerce_attribute(attribute: AttributeSchema, value: Value | None, path: Pat
     try:
         return convert(value, attribute.type)
     except ConversionError as error:
-        raise ConversionError(error.reason, (*path, *error.path)) from None
+        raise ConversionError(error.problem, (*path, *error.path)) from None
 
 
 def _coerce_nested(nested: NestedBlock, value: Value, path: Path) -> Value:

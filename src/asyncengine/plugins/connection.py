@@ -1,0 +1,141 @@
+"""The gRPC channel to one plugin process."""
+
+import asyncio
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+import anyio
+import grpc
+
+from asyncengine.errors import ProviderError
+from asyncengine.plugins.handshake import Handshake
+from asyncengine.plugins.messages import messages
+from asyncengine.plugins.process import PluginProcess
+
+EXIT_SECONDS = 2.0
+
+_OPTIONS = (
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.default_authority", "localhost"),  # the name in plugins' certificates, too
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    # Go servers hang up on a client that pings often, so a wide fixed window replaces the probing.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 4 * 1024 * 1024),
+)
+
+
+class Method(Enum):
+    """Its name in protocol 6, and in protocol 5 if that differs."""
+
+    SCHEMA = ("GetProviderSchema", "GetSchema")
+    VALIDATE_PROVIDER = ("ValidateProviderConfig", "PrepareProviderConfig")
+    CONFIGURE = ("ConfigureProvider", "Configure")
+    STOP = ("StopProvider", "Stop")
+    VALIDATE_MANAGED = ("ValidateResourceConfig", "ValidateResourceTypeConfig")
+    VALIDATE_DATA = ("ValidateDataResourceConfig", "ValidateDataSourceConfig")
+    VALIDATE_EPHEMERAL = ("ValidateEphemeralResourceConfig",)
+    UPGRADE = ("UpgradeResourceState",)
+    READ = ("ReadResource",)
+    PLAN = ("PlanResourceChange",)
+    APPLY = ("ApplyResourceChange",)
+    IMPORT = ("ImportResourceState",)
+    MOVE = ("MoveResourceState",)
+    READ_DATA = ("ReadDataSource",)
+    OPEN = ("OpenEphemeralResource",)
+    RENEW = ("RenewEphemeralResource",)
+    CLOSE = ("CloseEphemeralResource",)
+    CALL = ("CallFunction",)
+
+    def name_in(self, protocol: int) -> str:
+        name: str = self.value[0 if protocol == 6 else -1]
+        return name
+
+
+class Connection:
+    """Belongs to the loop that made it, but to no task."""
+
+    def __init__(self, process: PluginProcess, handshake: Handshake) -> None:
+        self.process = process
+        self.protocol = protocol = handshake.protocol
+        if handshake.certificate is None:
+            self._channel = grpc.aio.insecure_channel(handshake.target, _OPTIONS)
+        else:
+            credentials = grpc.ssl_channel_credentials(handshake.certificate)
+            self._channel = grpc.aio.secure_channel(handshake.target, credentials, _OPTIONS)
+        self._methods: dict[Method, Any] = {
+            method: self._channel.unary_unary(f"/tfplugin{protocol}.Provider/{method.name_in(protocol)}")
+            for method in Method
+        }
+        self._closed = False
+        self._relay = asyncio.create_task(self._relay_output())
+
+    async def call(self, method: Method, request: bytes) -> bytes:
+        """Raises `ProviderError` if no reply comes."""
+        if self._closed:
+            raise self._cut_off(method)
+        try:
+            reply: bytes = await self._methods[method](request)
+        except grpc.aio.AioRpcError as error:
+            raise await self._failure(method, error) from None
+        except asyncio.CancelledError:
+            # Closing a channel cancels its calls, which must not look as if their tasks were cancelled.
+            task = asyncio.current_task()
+            if self._closed and task is not None and not task.cancelling():
+                raise self._cut_off(method) from None
+            raise
+        return reply
+
+    async def close(self, *, force: bool = False) -> None:
+        first, self._closed = not self._closed, True
+        with anyio.CancelScope(shield=True):
+            try:
+                if not force:
+                    with anyio.move_on_after(EXIT_SECONDS):
+                        if first:
+                            await self._ask_to_exit()
+                        await self.process.wait()
+            finally:
+                self.process.kill()
+                self._relay.cancel()
+                await self._channel.close()
+            await asyncio.wait([self._relay])
+            await self.process.wait()
+
+    async def _ask_to_exit(self) -> None:
+        call = self._channel.unary_unary("/plugin.GRPCController/Shutdown")(b"")
+        # The plugin often exits before it answers, so the status matters only if it did not understand.
+        if await call.code() is grpc.StatusCode.UNIMPLEMENTED:
+            self.process.kill()
+
+    async def _relay_output(self) -> None:
+        """Go plugins send what they print over this stream, and block once it goes unread."""
+        stream = self._channel.unary_stream(
+            "/plugin.GRPCStdio/StreamStdio", response_deserializer=messages.Output.FromString
+        )
+        with suppress(grpc.aio.AioRpcError, grpc.aio.UsageError):
+            async for output in stream(b""):
+                self.process.output.feed("relayed", output.data)
+
+    def _cut_off(self, method: Method) -> ProviderError:
+        summary = f"The provider {self.process.source.short} was shut down"
+        return ProviderError.of(summary, f"It did not answer {method.name_in(self.protocol)}.")
+
+    async def _failure(self, method: Method, error: Any) -> ProviderError:
+        provider, name = self.process.source.short, method.name_in(self.protocol)
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            return ProviderError.of("Not supported by the provider", f"{provider} does not implement {name}.")
+        if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+            # The socket closes a moment before the last output has been read.
+            with anyio.move_on_after(EXIT_SECONDS):
+                await self.process.wait()
+        if self._closed:
+            return self._cut_off(method)
+        if self.process.has_ended:
+            detail = f"It did not answer {name}.{self.process.last_words()}"
+            return ProviderError.of(f"The provider {provider} crashed", detail)
+        detail = f"{name} ended with {error.code().name}: {error.details()}"
+        return ProviderError.of(f"A call to the provider {provider} failed", detail)

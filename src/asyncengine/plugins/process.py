@@ -1,0 +1,212 @@
+"""A plugin's process, from its start to the removal of its socket folder.
+
+One thread owns it. The loop's own subprocess support would fork under uvloop, which gRPC's threads do
+not survive quietly, and would leave the process behind if the loop ended first.
+"""
+
+import asyncio
+import errno
+import os
+import re
+import selectors
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from asyncengine.addresses import ProviderSource
+from asyncengine.errors import ProviderError
+from asyncengine.plugins.handshake import Handshake, parse_handshake, plugin_environment, wants_logs
+from asyncengine.plugins.output import PluginOutput
+from asyncengine.providers.protocol import Host
+
+T = TypeVar("T")
+
+# The guard reads the plugin's id, then waits for its input to end, as it does even if we get SIGKILL.
+# PR_SET_PDEATHSIG is no substitute: it needs `preexec_fn`, and it spares the plugin's children.
+_GUARD = 'read group && { read _; kill -s KILL -- "-$group"; }; command -p rm -rf -- "$1"'
+# A socket's whole path may have about 100 bytes, and passes through the handshake and a URL.
+_USABLE_FOLDER = re.compile(r"/[\w./-]{0,55}", re.ASCII)
+_CHUNK = 64 * 1024
+_POLL_SECONDS = 0.25
+
+
+class PluginProcess:
+    """Starts at once. Any task of any loop may use it."""
+
+    def __init__(self, source: ProviderSource, executable: Path, host: Host) -> None:
+        self.source = source
+        self.output = PluginOutput(source.short, logged=wants_logs(host.env))
+        self._executable = executable
+        self._host = host
+        self._handshake: Future[Handshake | ProviderError] = _uncancellable()
+        self._ended: Future[None] = _uncancellable()
+        self._lock = threading.Lock()
+        self._doomed = False
+        self._group: int | None = None
+        self._status: int | None = None
+        threading.Thread(target=self._run, name=f"plugin {source.short}", daemon=True).start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.done()
+
+    async def handshake(self) -> Handshake:
+        outcome = await asyncio.wrap_future(self._handshake)
+        if isinstance(outcome, ProviderError):
+            raise outcome
+        return outcome
+
+    async def wait(self) -> None:
+        """Returns when nothing is left of the plugin."""
+        await asyncio.wrap_future(self._ended)
+
+    def kill(self) -> None:
+        """Ends the plugin and its children."""
+        with self._lock:
+            self._doomed = True
+            if self._group is not None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._group, signal.SIGKILL)
+
+    def last_words(self) -> str:
+        """How it ended, if it has, and what it printed."""
+        status, printed = self._status, self.output.report()
+        if status is None:
+            ending = ""
+        elif status < 0:
+            ending = f" It was ended by signal {-status} ({signal.strsignal(-status)})."
+        else:
+            ending = f" It exited with status {status}."
+        return f"{ending} It printed:\n\n{printed}" if printed else ending
+
+    def _run(self) -> None:
+        try:
+            with ExitStack() as cleanup:
+                self._drain(self._start(cleanup))
+            problem = f"It ended without a handshake.{self.last_words()}"
+        except (OSError, ValueError) as error:
+            problem = launch_problem(error, self._host.directory)
+        finally:
+            self._ended.set_result(None)
+        if not self._handshake.done():
+            self._handshake.set_result(start_failure(self.source, self._executable, problem))
+
+    def _start(self, cleanup: ExitStack) -> "subprocess.Popen[bytes]":
+        folder = _socket_folder(self._host.env.get("TMPDIR", ""))
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "asyncengine-guard", folder],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+        cleanup.enter_context(guard)
+        cleanup.callback(guard.kill)
+        plugin = cleanup.enter_context(self._spawn(folder))
+        cleanup.callback(self._reap, plugin)
+        with self._lock:
+            self._group = plugin.pid
+        assert guard.stdin is not None
+        guard.stdin.write(b"%d\n" % plugin.pid)
+        if self._doomed:
+            self.kill()
+        return plugin
+
+    def _spawn(self, folder: str, retries: int = 20) -> "subprocess.Popen[bytes]":
+        try:
+            return subprocess.Popen(
+                [self._executable],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=self._host.directory,
+                env=plugin_environment(self._host.env, folder),
+                start_new_session=True,  # so that Ctrl-C reaches only us
+            )
+        except OSError as error:
+            # A file just installed stays busy while a child that was forked meanwhile holds it open.
+            if error.errno != errno.ETXTBSY or not retries:
+                raise
+        time.sleep(0.05)
+        return self._spawn(folder, retries - 1)
+
+    def _drain(self, plugin: "subprocess.Popen[bytes]") -> None:
+        """Reads until the plugin ends, which its pipes may not show: its children can hold them open."""
+        assert plugin.stdout is not None
+        assert plugin.stderr is not None
+        greeting = b""
+        with selectors.DefaultSelector() as pipes:
+            pipes.register(plugin.stdout, selectors.EVENT_READ, "stdout")
+            pipes.register(plugin.stderr, selectors.EVENT_READ, "stderr")
+            while pipes.get_map():
+                ready = pipes.select(_POLL_SECONDS)
+                if plugin.poll() is not None:
+                    self.kill()
+                    if not ready:
+                        return
+                for pipe, _ in ready:
+                    data = os.read(pipe.fd, _CHUNK)
+                    if not data:
+                        pipes.unregister(pipe.fileobj)
+                    if pipe.data == "stderr" or self._handshake.done():
+                        self.output.feed(pipe.data, data)
+                    elif (greeting := greeting + data) and (
+                        b"\n" in data or not data or len(greeting) > _CHUNK
+                    ):
+                        self._greet(greeting.partition(b"\n")[0])
+        plugin.wait()
+
+    def _greet(self, line: bytes) -> None:
+        try:
+            self._handshake.set_result(parse_handshake(line.decode(errors="replace")))
+        except ValueError as error:
+            self._handshake.set_result(start_failure(self.source, self._executable, str(error)))
+
+    def _reap(self, plugin: "subprocess.Popen[bytes]") -> None:
+        self.kill()
+        with self._lock:
+            self._group = None
+        self._status = plugin.wait()
+
+
+def start_failure(source: ProviderSource, executable: Path, problem: str) -> ProviderError:
+    return ProviderError.of(f"The provider {source.short} could not be started", f"{executable}: {problem}")
+
+
+def launch_problem(error: OSError | ValueError, directory: Path) -> str:
+    if not isinstance(error, OSError):
+        return f"Its environment is not valid ({error})."
+    if str(error.filename) == str(directory):
+        return f"It cannot run in {directory}: {error.strerror}."
+    if error.errno == errno.ENOENT:
+        return "The file, or the interpreter that it names, does not exist. Run `asyncengine init`."
+    if error.errno == errno.EACCES:
+        return "The file is not executable. Check its permissions, and that its volume allows programs."
+    if error.errno == errno.ENOEXEC:
+        return "The file is not a program for this platform. Run `asyncengine init`."
+    return f"{error.strerror}."
+
+
+def _socket_folder(preferred: str) -> str:
+    if _USABLE_FOLDER.fullmatch(preferred):
+        with suppress(OSError):
+            return tempfile.mkdtemp(prefix="plugin-", dir=preferred)
+    return tempfile.mkdtemp(prefix="plugin-", dir="/tmp")
+
+
+def _uncancellable() -> Future[T]:
+    """A waiter that is cancelled must not cancel the outcome for the others."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    return future

@@ -1,0 +1,288 @@
+"""The Provider interface, served by a plugin process."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from google.protobuf.message import DecodeError
+
+from asyncengine.addresses import Mode, ProviderSource
+from asyncengine.diagnostics import Diagnostic, did_you_mean, has_errors, warning
+from asyncengine.errors import ProviderError
+from asyncengine.plugins.connection import Connection, Method
+from asyncengine.plugins.description import Description
+from asyncengine.plugins.messages import messages
+from asyncengine.plugins.wire import (
+    decode_diagnostics,
+    decode_path,
+    decode_renewal,
+    decode_value,
+    encode_stored,
+)
+from asyncengine.providers.protocol import Checkpoint, Provider, Reply, StoredAttributes, Subject
+from asyncengine.values.msgpack_codec import to_msgpack
+from asyncengine.values.types import Type
+from asyncengine.values.value import Value, null
+from asyncengine.version import LANGUAGE_VERSION
+
+STOP_SECONDS = 5.0
+
+_CAPABILITIES = messages.ClientCapabilities(write_only_attributes_allowed=True)
+_VALIDATIONS = {
+    Mode.MANAGED: Method.VALIDATE_MANAGED,
+    Mode.DATA: Method.VALIDATE_DATA,
+    Mode.EPHEMERAL: Method.VALIDATE_EPHEMERAL,
+}
+_KINDS = {Mode.MANAGED: "resource type", Mode.DATA: "data source", Mode.EPHEMERAL: "ephemeral resource type"}
+
+
+class PluginProvider(Provider):
+    def __init__(self, connection: Connection, description: Description) -> None:
+        self._connection = connection
+        self._name = connection.process.source.short
+        self._schema = description.schema
+        self._moves_state = description.moves_state
+
+    async def validate_provider(self, config: Value) -> Sequence[Diagnostic]:
+        request = messages.ValidateProviderRequest(config=_encode(config, self._schema.provider.type))
+        answer = await self._call(Method.VALIDATE_PROVIDER, request, messages.ValidateProviderReply)
+        return decode_diagnostics(answer.diagnostics)
+
+    async def configure(self, config: Value) -> Sequence[Diagnostic]:
+        request = messages.ConfigureRequest(
+            terraform_version=LANGUAGE_VERSION,
+            config=_encode(config, self._schema.provider.type),
+            capabilities=_CAPABILITIES,
+        )
+        return decode_diagnostics((await self._call(Method.CONFIGURE, request, messages.Verdict)).diagnostics)
+
+    async def validate(self, subject: Subject, config: Value) -> Sequence[Diagnostic]:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject).diagnostics
+        mode = subject.address.resource.mode
+        capabilities = _CAPABILITIES if mode is Mode.MANAGED else None
+        request = messages.ValidateRequest(type=name, config=_encode(config, type), capabilities=capabilities)
+        return decode_diagnostics(
+            (await self._call(_VALIDATIONS[mode], request, messages.Verdict)).diagnostics
+        )
+
+    async def upgrade(self, subject: Subject, stored: StoredAttributes) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.UpgradeRequest(type=name, version=stored.version, stored=encode_stored(stored))
+        answer = await self._call(Method.UPGRADE, request, messages.UpgradeReply)
+        return self._reply(answer.value, type, decode_diagnostics(answer.diagnostics))
+
+    async def read(self, subject: Subject, prior: Value, private: bytes) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.ReadRequest(
+            type=name,
+            prior=_encode(prior, type),
+            private=private,
+            provider_meta=self._meta(subject),
+            capabilities=_CAPABILITIES,
+        )
+        answer = await self._call(Method.READ, request, messages.ReadReply)
+        return self._reply(answer.value, type, self._objections(answer), answer.private)
+
+    async def plan(
+        self, subject: Subject, prior: Value, proposed: Value, config: Value, private: bytes
+    ) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        if proposed.is_null and not self._schema.plans_destroy:
+            return Reply(null(type), private)
+        encoded_config = _encode(config, type)
+        request = messages.PlanRequest(
+            type=name,
+            prior=_encode(prior, type),
+            proposed=encoded_config if proposed is config else _encode(proposed, type),
+            config=encoded_config,
+            private=private,
+            provider_meta=self._meta(subject),
+            capabilities=_CAPABILITIES,
+        )
+        answer = await self._call(Method.PLAN, request, messages.PlanReply)
+        reply = self._reply(answer.value, type, self._objections(answer), answer.private)
+        reply.requires_replace = [decode_path(path) for path in answer.requires_replace]
+        reply.legacy = answer.legacy
+        return reply
+
+    async def apply(
+        self,
+        subject: Subject,
+        prior: Value,
+        planned: Value,
+        config: Value,
+        private: bytes,
+        checkpoint: Checkpoint,
+    ) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.ApplyRequest(
+            type=name,
+            prior=_encode(prior, type),
+            planned=_encode(planned, type),
+            config=_encode(config, type),
+            private=private,
+            provider_meta=self._meta(subject),
+        )
+        answer = await self._call(Method.APPLY, request, messages.ApplyReply)
+        diagnostics = decode_diagnostics(answer.diagnostics)
+        try:
+            value = decode_value(answer.value, type)
+        except ValueError as error:
+            # A null reply would say that nothing exists, when in truth the outcome is unknown.
+            raise ProviderError([*diagnostics, self._undecodable(error)]) from None
+        return Reply(value, answer.private, diagnostics, legacy=answer.legacy)
+
+    async def import_object(self, subject: Subject, import_id: str) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.ImportRequest(type=name, id=import_id, capabilities=_CAPABILITIES)
+        answer = await self._call(Method.IMPORT, request, messages.ImportReply)
+        diagnostics = self._objections(answer)
+        if has_errors(diagnostics):
+            return Reply(null(type), diagnostics=diagnostics)
+        found = [each for each in answer.objects if each.type == name]
+        if len(found) != 1:
+            detail = f"The provider {self._name} found {len(found)} objects of type {name} for this id."
+            return Reply(null(type), diagnostics=[*diagnostics, Diagnostic("Cannot import", detail)])
+        if others := sorted({each.type for each in answer.objects} - {name}):
+            detail = f"The provider also found objects of type {', '.join(others)}. Import those separately."
+            diagnostics.append(warning("Related objects were not imported", detail))
+        return self._reply(found[0].value, type, diagnostics, found[0].private)
+
+    async def move(
+        self, subject: Subject, source: ProviderSource, type: str, stored: StoredAttributes, private: bytes
+    ) -> Reply:
+        name, target_type = self._look_up(subject)
+        if target_type is None:
+            return self._undeclared(subject)
+        if not self._moves_state:
+            return await super().move(subject, source, type, stored, private)
+        request = messages.MoveRequest(
+            source_provider=str(source),
+            source_type=type,
+            version=stored.version,
+            stored=encode_stored(stored),
+            type=name,
+            private=private,
+        )
+        answer = await self._call(Method.MOVE, request, messages.MoveReply)
+        return self._reply(answer.value, target_type, decode_diagnostics(answer.diagnostics), answer.private)
+
+    async def read_data(self, subject: Subject, config: Value) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.ReadDataRequest(
+            type=name,
+            config=_encode(config, type),
+            provider_meta=self._meta(subject),
+            capabilities=_CAPABILITIES,
+        )
+        answer = await self._call(Method.READ_DATA, request, messages.ReadDataReply)
+        return self._reply(answer.value, type, self._objections(answer))
+
+    async def open_ephemeral(self, subject: Subject, config: Value) -> Reply:
+        name, type = self._look_up(subject)
+        if type is None:
+            return self._undeclared(subject)
+        request = messages.OpenRequest(type=name, config=_encode(config, type), capabilities=_CAPABILITIES)
+        answer = await self._call(Method.OPEN, request, messages.OpenReply)
+        reply = self._reply(answer.value, type, self._objections(answer), answer.private)
+        reply.renew_at = decode_renewal(answer)
+        return reply
+
+    async def renew_ephemeral(self, subject: Subject, private: bytes) -> Reply:
+        request = messages.LeaseRequest(type=subject.address.resource.type, private=private)
+        answer = await self._call(Method.RENEW, request, messages.RenewReply)
+        return Reply(
+            private=answer.private if answer.HasField("private") else private,
+            diagnostics=decode_diagnostics(answer.diagnostics),
+            renew_at=decode_renewal(answer),
+        )
+
+    async def close_ephemeral(self, subject: Subject, private: bytes) -> Sequence[Diagnostic]:
+        request = messages.LeaseRequest(type=subject.address.resource.type, private=private)
+        return decode_diagnostics((await self._call(Method.CLOSE, request, messages.Verdict)).diagnostics)
+
+    async def call_function(self, name: str, arguments: Sequence[Value]) -> Reply:
+        function = self._schema.functions.get(name)
+        if function is None:
+            return await super().call_function(name, arguments)
+        types = [parameter.type for parameter in function.parameters]
+        if function.variadic is not None:
+            types += [function.variadic.type] * (len(arguments) - len(types))
+        encoded = [_encode(argument, type) for argument, type in zip(arguments, types, strict=True)]
+        request = messages.CallRequest(name=name, arguments=encoded)
+        answer = await self._call(Method.CALL, request, messages.CallReply)
+        if answer.HasField("error"):
+            path = (answer.error.argument,) if answer.error.HasField("argument") else ()
+            return Reply(diagnostics=[Diagnostic("The function failed", answer.error.text, path=path)])
+        return self._reply(answer.value, function.returns, [])
+
+    async def stop(self) -> None:
+        # A plugin that is dead or deaf has nothing to stop, and its calls report that themselves.
+        with anyio.move_on_after(STOP_SECONDS), suppress(ProviderError):
+            await self._connection.call(Method.STOP, b"")
+
+    async def close(self, *, force: bool = False) -> None:
+        await self._connection.close(force=force)
+
+    async def _call(self, method: Method, request: Any, reply_class: Any) -> Any:
+        serialized = await self._connection.call(method, request.SerializeToString())
+        try:
+            return reply_class.FromString(serialized)
+        except DecodeError:
+            detail = f"Its answer to {method.name_in(self._connection.protocol)} is not a valid message."
+            raise ProviderError.of(f"The provider {self._name} broke the protocol", detail) from None
+
+    def _look_up(self, subject: Subject) -> tuple[str, Type | None]:
+        mode, name, _ = subject.address.resource
+        schema = self._schema.types(mode).get(name)
+        return name, None if schema is None else schema.block.type
+
+    def _undeclared(self, subject: Subject) -> Reply:
+        mode, name, _ = subject.address.resource
+        hint = did_you_mean(name, self._schema.types(mode))
+        detail = f'The provider {self._name} has no {_KINDS[mode]} "{name}".{hint}'
+        return Reply(diagnostics=[Diagnostic(f"Unknown {_KINDS[mode]}", detail)])
+
+    def _meta(self, subject: Subject) -> Any:
+        block = self._schema.provider_meta
+        return None if block is None else _encode(subject.provider_meta or null(block.type), block.type)
+
+    def _objections(self, answer: Any) -> list[Diagnostic]:
+        diagnostics = decode_diagnostics(answer.diagnostics)
+        if answer.HasField("deferred"):
+            detail = (
+                "It needs a value that only an apply will give. Apply its dependencies first, with -target."
+            )
+            diagnostics.append(Diagnostic(f"The provider {self._name} put off its answer", detail))
+        return diagnostics
+
+    def _reply(self, encoded: Any, type: Type, diagnostics: list[Diagnostic], private: bytes = b"") -> Reply:
+        try:
+            return Reply(decode_value(encoded, type), private, diagnostics)
+        except ValueError as error:
+            return Reply(null(type), private, [*diagnostics, self._undecodable(error)])
+
+    def _undecodable(self, error: ValueError) -> Diagnostic:
+        return Diagnostic(f"The provider {self._name} gave a value that does not fit its schema", str(error))
+
+
+def _encode(value: Value, type: Type) -> Any:
+    try:
+        return messages.Encoded(msgpack=to_msgpack(value, type))
+    except ValueError as error:
+        raise ProviderError.of("A value does not fit the provider's schema", str(error)) from None

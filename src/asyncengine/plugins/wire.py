@@ -1,0 +1,63 @@
+"""Between the engine's values and the protocol's messages."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.plugins.messages import messages
+from asyncengine.providers.protocol import StoredAttributes
+from asyncengine.values.json_codec import dumps, from_json, loads
+from asyncengine.values.msgpack_codec import from_msgpack
+from asyncengine.values.types import Type
+from asyncengine.values.value import Key, Path, Value, null
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def decode_value(encoded: Any, type: Type) -> Value:
+    """Raises `ValueError` if it does not fit the type."""
+    if packed := encoded.msgpack:
+        return from_msgpack(packed, type)
+    if text := encoded.json:
+        return from_json(loads(text.decode()), type)
+    return null(type)
+
+
+def encode_stored(stored: StoredAttributes) -> Any:
+    if stored.flat is not None:
+        return messages.Stored(flatmap=stored.flat)
+    return messages.Stored(json=dumps(stored.json).encode())
+
+
+def decode_path(path: Any) -> Path:
+    return tuple([_decode_step(step) for step in path.steps])
+
+
+def _decode_step(step: Any) -> str | int:
+    kind = step.WhichOneof("kind")
+    selector: str | int = Key(step.key) if kind == "key" else step.index if kind == "index" else step.name
+    return selector
+
+
+def decode_diagnostics(diagnostics: Iterable[Any]) -> list[Diagnostic]:
+    return [
+        Diagnostic(
+            each.summary,
+            each.detail,
+            severity="warning" if each.severity == messages.Diagnostic.WARNING else "error",
+            path=decode_path(each.path),
+        )
+        for each in diagnostics
+    ]
+
+
+def decode_renewal(reply: Any) -> datetime | None:
+    """When an ephemeral resource wants renewing. Go's zero time, in the year 1, stands for never."""
+    instant = reply.renew_at
+    if instant.seconds <= 0:
+        return None
+    try:
+        return _EPOCH + timedelta(seconds=instant.seconds, microseconds=instant.nanos // 1000)
+    except OverflowError:
+        return None
