@@ -1,0 +1,107 @@
+"""What the parts of the compiler share: the closure that a node becomes, and how one fails."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Final, Protocol, Self
+
+from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean
+from asyncengine.language.scope import ProviderFunction, Scope
+from asyncengine.syntax.nodes import Node
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.types import Type
+from asyncengine.values.value import UNKNOWN_VALUE, Value
+
+Bindings = Mapping[str, Value]
+Evaluator = Callable[[Scope, Bindings], Value]
+
+_MAX_SPELLINGS: Final = 2000
+
+
+class Compiler(Protocol):
+    def compile(self, node: Node, *bound: str) -> Evaluator:
+        """`bound` adds to the names that come from the bindings, for this node only."""
+
+    def compile_root(self, root: Node, steps: Sequence[Node]) -> tuple[Evaluator, int]:
+        """The start of a traversal, and how many of its steps belong to a reference's name."""
+
+    def note_call(self, call: Node, function: ProviderFunction | None) -> None: ...
+
+
+class Failure(Exception):
+    """An expression has no value.
+
+    Most failures are dropped, by `try` or with the branch not taken, so one becomes a diagnostic only when
+    it leaves the expression. `stand_in` takes the missing value's place: the type of a failed branch still
+    counts towards the type of a conditional.
+    """
+
+    def __init__(self, summary: str, detail: str, range: SourceRange | None) -> None:
+        self.summary = summary
+        self.detail = detail
+        self.range = range
+        self.stand_in = UNKNOWN_VALUE
+        self._discreet_detail = detail
+        self._misspelling: tuple[str, Collection[str]] | None = None
+        self._causes: Sequence[Failure] = ()
+        self._concealed = False
+
+    @classmethod
+    def from_diagnostics(cls, diagnostics: Sequence[Diagnostic], range: SourceRange) -> "Failure":
+        """A fault that the scope has reported. Its words may quote anything."""
+        first = next((each for each in diagnostics if each.severity == "error"), diagnostics[0])
+        detail = " ".join(filter(None, (each.detail for each in diagnostics if each.severity == "error")))
+        return cls(first.summary, "The reason is hidden.", first.range or range).quoting(detail)
+
+    def quoting(self, detail: str, *values: Value) -> Self:
+        """A fuller detail that quotes values. It is used only if none of them is marked."""
+        if not any(value.deep_marks for value in values):
+            self.detail = detail
+        return self
+
+    def suggesting(self, name: str, known: Collection[str]) -> Self:
+        self._misspelling = name, known
+        return self
+
+    def caused_by(self, causes: Sequence["Failure"]) -> Self:
+        self._causes = causes
+        return self
+
+    def leaving(self, stand_in: Value, marks: int = 0) -> Self:
+        """Passes out of a node. `marks` are those of a collection whose bare elements it had looked at."""
+        self.stand_in = stand_in
+        if marks:
+            self._concealed = True
+            for cause in self._causes:
+                cause.leaving(stand_in, marks)
+        return self
+
+    def diagnostic(self) -> Diagnostic:
+        detail = self._discreet_detail if self._concealed else self.detail
+        if self._misspelling and not self._concealed and len(self._misspelling[1]) <= _MAX_SPELLINGS:
+            detail += did_you_mean(*self._misspelling)
+        for cause in self._causes:
+            detail += f"\n- {cause.diagnostic()}"
+        return Diagnostic(self.summary, detail, self.range)
+
+
+def attempt(evaluator: Evaluator, scope: Scope, bindings: Bindings) -> tuple[Value, Failure | None]:
+    """The value; or its stand-in, and why."""
+    try:
+        return evaluator(scope, bindings), None
+    except Failure as failure:
+        return failure.stand_in, failure.with_traceback(None)
+
+
+def require(value: Value, type: Type, summary: str, subject: str, range: SourceRange) -> Value:
+    """The value as this type. It may be unknown, but not null."""
+    if value.data is None:
+        raise Failure(summary, f"{subject} must not be null.", range)
+    if value.type is type:
+        return value
+    try:
+        return convert(value, type)
+    except ConversionError as error:
+        raise Failure(summary, f"{subject} does not fit: {error}.", range) from None
+
+
+def always(value: Value) -> Evaluator:
+    return lambda scope, bindings: value

@@ -1,0 +1,180 @@
+"""Compiles a syntax tree, once, to a closure that can be evaluated many times."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Final
+
+from asyncengine.diagnostics import SourceRange, did_you_mean
+from asyncengine.errors import ConfigurationError
+from asyncengine.language import calls, conditional, operators, structures, templates, traversal
+from asyncengine.language.evaluator import Bindings, Evaluator, Failure, always
+from asyncengine.language.references import read_reference, split_traversal, static_steps
+from asyncengine.language.scope import EvaluationError, FunctionContext, ProviderFunction, Reference, Scope
+from asyncengine.syntax import nodes
+from asyncengine.syntax.nodes import Node
+from asyncengine.values.value import Value
+
+_NO_BINDINGS: Final[Bindings] = MappingProxyType({})
+_COMPILERS: Final[dict[type[Node], Callable[[Any, "_Compiler"], Evaluator]]] = {
+    nodes.Literal: lambda node, compiler: always(node.value),
+    nodes.Name: traversal.compile_traversal,
+    nodes.GetAttribute: traversal.compile_traversal,
+    nodes.Index: traversal.compile_traversal,
+    nodes.Splat: traversal.compile_traversal,
+    nodes.Call: calls.compile_call,
+    nodes.Unary: operators.compile_unary,
+    nodes.Binary: operators.compile_binary,
+    nodes.Conditional: conditional.compile_conditional,
+    nodes.TupleLiteral: structures.compile_tuple,
+    nodes.ObjectLiteral: structures.compile_object,
+    nodes.For: structures.compile_for,
+    nodes.Template: templates.compile_parts,
+    nodes.TemplateFor: templates.compile_loop,
+}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Expression:
+    node: Node
+    references: tuple[Reference, ...]
+    provider_functions: tuple[ProviderFunction, ...]
+    _evaluator: Evaluator
+
+    @property
+    def range(self) -> SourceRange:
+        return self.node.range
+
+    def evaluate(self, scope: Scope, bindings: Bindings = _NO_BINDINGS) -> Value:
+        """Raises EvaluationError."""
+        try:
+            return self._evaluator(scope, bindings)
+        except Failure as failure:
+            raise EvaluationError([failure.diagnostic()]) from None
+        except RecursionError:
+            raise _too_deep(self.node) from None
+
+
+@dataclass(frozen=True, slots=True)
+class DetachedScope:
+    """A scope with built-in functions and nothing else."""
+
+    functions: FunctionContext
+
+    def resolve(self, reference: Reference) -> Value:
+        raise EvaluationError.of(
+            "Reference not allowed", f"{reference} cannot be used here.", reference.range
+        )
+
+    def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
+        detail = "A provider's functions cannot be called here."
+        raise EvaluationError.of("Function not allowed", detail, function.range)
+
+
+_NOWHERE: Final = DetachedScope(FunctionContext(Path(), None, pure_only=True, plan_timestamp=None))
+
+
+def compile_expression(node: Node, bound: Collection[str] = ()) -> Expression:
+    """`bound` names come from the bindings, and are not references."""
+    return _Compiler(bound).expression(node)
+
+
+def compile_template(node: Node, bound: Collection[str]) -> Expression:
+    """Any name but the `bound` ones is an EvaluationError, even in a branch that is never taken."""
+    return _TemplateCompiler(bound).expression(node)
+
+
+def constant(node: Node) -> Value:
+    """The value of an expression in which references and functions are not allowed."""
+    if isinstance(node, nodes.Literal):
+        return node.value
+    return _ConstantCompiler(()).expression(node).evaluate(_NOWHERE)
+
+
+def as_reference(node: Node) -> Reference | None:
+    """None unless the node is a name followed only by attributes and literal keys."""
+    root, steps = split_traversal(node)
+    if not isinstance(root, nodes.Name) or len(static_steps(steps)) < len(steps):
+        return None
+    return read_reference(root, steps)[0]
+
+
+def _too_deep(node: Node) -> ConfigurationError:
+    # Not an EvaluationError: `try` must not turn a limit of ours into a different result.
+    detail = "This expression, or a value in it, is nested too deeply. Split it up with local values."
+    return ConfigurationError.of("Expression too complex", detail, node.range)
+
+
+class _Compiler:
+    def __init__(self, bound: Collection[str]) -> None:
+        self._bound = frozenset(bound)
+        self._references: list[Reference] = []
+        self._provider_functions: list[ProviderFunction] = []
+        # Counts names and calls: a node that adds none has the same value every time.
+        self._inputs = 0
+
+    def expression(self, node: Node) -> Expression:
+        try:
+            evaluator = self.compile(node)
+        except RecursionError:
+            raise _too_deep(node) from None
+        return Expression(node, tuple(self._references), tuple(self._provider_functions), evaluator)
+
+    def compile(self, node: Node, *bound: str) -> Evaluator:
+        while isinstance(node, nodes.Parentheses | nodes.Interpolation):
+            node = node.inner
+        outer, inputs = self._bound, self._inputs
+        if bound:
+            self._bound = outer.union(bound)
+        evaluator = _COMPILERS[type(node)](node, self)
+        self._bound = outer
+        if self._inputs == inputs and isinstance(node, nodes.TupleLiteral | nodes.ObjectLiteral):
+            with suppress(Failure):
+                return always(evaluator(_NOWHERE, _NO_BINDINGS))
+        return evaluator
+
+    def compile_root(self, root: Node, steps: Sequence[Node]) -> tuple[Evaluator, int]:
+        if not isinstance(root, nodes.Name):
+            return self.compile(root), 0
+        self._inputs += 1
+        name = root.name
+        if name in self._bound:
+            return lambda scope, bindings: bindings[name], 0
+        reference, used = self._read_reference(root, steps)
+        self._references.append(reference)
+
+        def resolve(scope: Scope, bindings: Bindings) -> Value:
+            try:
+                return scope.resolve(reference)
+            except EvaluationError as error:
+                raise Failure.from_diagnostics(error.diagnostics, reference.range) from None
+
+        return resolve, used
+
+    def note_call(self, call: Node, function: ProviderFunction | None) -> None:
+        self._inputs += 1
+        if function is not None:
+            self._provider_functions.append(function)
+
+    def _read_reference(self, root: nodes.Name, steps: Sequence[Node]) -> tuple[Reference, int]:
+        return read_reference(root, steps)
+
+
+class _TemplateCompiler(_Compiler):
+    def _read_reference(self, root: nodes.Name, steps: Sequence[Node]) -> tuple[Reference, int]:
+        detail = f'The template is given no variable "{root.name}".{did_you_mean(root.name, self._bound)}'
+        raise EvaluationError.of("Unknown template variable", detail, root.range)
+
+
+class _ConstantCompiler(_Compiler):
+    def _read_reference(self, root: nodes.Name, steps: Sequence[Node]) -> tuple[Reference, int]:
+        # The name is not quoted, since it may be a secret that lacks its quotes.
+        detail = "Only a constant may be written here. If this is meant as a string, put it in quotes."
+        raise EvaluationError.of("Variables not allowed", detail, root.range)
+
+    def note_call(self, call: Node, function: ProviderFunction | None) -> None:
+        raise EvaluationError.of(
+            "Function calls not allowed", "Only a constant may be written here.", call.range
+        )
