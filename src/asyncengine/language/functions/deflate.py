@@ -1,0 +1,5 @@
+import zlib
+
+
+def deflate(data: bytes) -> bytes:
+    return zlib.compress(data, wbits=-15)

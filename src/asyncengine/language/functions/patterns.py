@@ -1,0 +1,135 @@
+"""Regular expressions, in RE2's syntax and linear time."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Final
+
+from asyncengine.language.functions.function import TEXT, FunctionError, builtin, check_text_size
+from asyncengine.values.types import DYNAMIC, STRING, ListType, ObjectType, TupleType, Type
+from asyncengine.values.value import Value, list_of, mapping, null, sequence, string
+
+_REFERENCE: Final = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
+_GROUP_NUMBER: Final = re.compile(r"0|[1-9][0-9]{0,8}")
+
+
+class _Pattern:
+    """Works on UTF-8 bytes: given text, the library would encode all of it again for each search."""
+
+    def __init__(self, source: str) -> None:
+        import re2
+
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            self._compiled = re2.compile(source.encode(), options)
+        except re2.error as error:
+            reason = error.args[0]
+            raise ValueError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from None
+        self.groups: int = self._compiled.groups
+        self.names: dict[str, int] = {
+            name.decode() if isinstance(name, bytes) else name: group
+            for name, group in self._compiled.groupindex.items()
+        }
+
+    def matches(self, data: bytes) -> Iterator[Any]:
+        """An empty match does not count where the previous match ended."""
+        position, previous_end = 0, -1
+        while position <= len(data) and (match := self._compiled.search(data, position)):
+            start, end = match.span()
+            if end > start or (start != previous_end and not _is_inside_character(data, start)):
+                yield match
+            previous_end = end
+            position = end if end > start else end + 1
+            while _is_inside_character(data, position):
+                position += 1
+
+    def result_type(self) -> Type:
+        if not self.names:
+            return TupleType((STRING,) * self.groups) if self.groups else STRING
+        if len(self.names) != self.groups:
+            raise FunctionError("the groups must all have different names, or none may have a name", 0)
+        return ObjectType(dict.fromkeys(self.names, STRING))
+
+    def result(self, match: Any, kind: Type) -> Value:
+        if self.names:
+            return mapping(kind, {name: _captured(match, group) for name, group in self.names.items()})
+        if self.groups:
+            return sequence(kind, [_captured(match, group + 1) for group in range(self.groups)])
+        return _captured(match, 0)
+
+
+def _is_inside_character(data: bytes, position: int) -> bool:
+    return position < len(data) and data[position] & 0xC0 == 0x80
+
+
+def _captured(match: Any, group: int) -> Value:
+    data = match[group]
+    return null(STRING) if data is None else string(data.decode(errors="replace"))
+
+
+@lru_cache(maxsize=256)
+def _compile(source: str, argument: int) -> _Pattern:
+    try:
+        return _Pattern(source)
+    except ValueError as error:
+        raise FunctionError("the regular expression is not valid", argument, detail=str(error)) from None
+
+
+def _match_type(source: Value, _text: Value) -> Type:
+    return _compile(source.data, 0).result_type() if source.is_known else DYNAMIC
+
+
+@builtin(TEXT, TEXT, returns=_match_type)
+def regex(source: str, text: str) -> Value:
+    pattern = _compile(source, 0)
+    kind = pattern.result_type()
+    for match in pattern.matches(text.encode()):
+        return pattern.result(match, kind)
+    raise FunctionError("the pattern matches no part of the text")
+
+
+@builtin(TEXT, TEXT, returns=lambda source, text: ListType(_match_type(source, text)))
+def regexall(source: str, text: str) -> Value:
+    pattern = _compile(source, 0)
+    kind = pattern.result_type()
+    return list_of(kind, [pattern.result(match, kind) for match in pattern.matches(text.encode())])
+
+
+@builtin(TEXT, TEXT, TEXT, returns=STRING)
+def replace(text: str, wanted: str, replacement: str) -> str:
+    if len(wanted) > 1 and wanted[0] == wanted[-1] == "/":
+        return _substitute(_compile(wanted[1:-1], 1), text.encode(), replacement)
+    if len(replacement) > len(wanted):
+        check_text_size(text.count(wanted) * (len(replacement) - len(wanted)))
+    return text.replace(wanted, replacement)
+
+
+def _replacement_parts(pattern: _Pattern, replacement: str) -> list[bytes | int]:
+    """Literal text and group numbers. A reference to a group that does not exist gives nothing."""
+    parts: list[bytes | int] = []
+    position = 0
+    for reference in _REFERENCE.finditer(replacement):
+        parts.append(replacement[position : reference.start()].encode())
+        position = reference.end()
+        name = reference[2] or reference[3]
+        if name is None:
+            parts.append(b"$")
+        elif _GROUP_NUMBER.fullmatch(name):
+            parts.append(int(name) if int(name) <= pattern.groups else b"")
+        else:
+            parts.append(pattern.names.get(name, b""))
+    return [*parts, replacement[position:].encode()]
+
+
+def _substitute(pattern: _Pattern, data: bytes, replacement: str) -> str:
+    parts = _replacement_parts(pattern, replacement)
+    result = bytearray()
+    position = 0
+    for match in pattern.matches(data):
+        result += data[position : match.start()]
+        position = match.end()
+        for part in parts:
+            result += part if isinstance(part, bytes) else match[part] or b""
+            check_text_size(len(result) - position)
+    return (result + data[position:]).decode(errors="replace")
