@@ -1,0 +1,91 @@
+"""Parts of the `-json` event stream, in OpenTofu's shapes."""
+
+from collections import Counter
+from typing import Any, Final
+
+from asyncengine.addresses import InstanceAddress, Mode, format_key, format_module
+from asyncengine.plans.model import Action, PlanData, Reason, ResourceChange
+
+_ACTIONS: Final = {
+    Action.NO_OP: "noop",
+    Action.DELETE_THEN_CREATE: "replace",
+    Action.CREATE_THEN_DELETE: "replace",
+    Action.FORGET: "remove",
+}
+_REASONS: Final = {
+    Reason.TAINTED: "tainted",
+    Reason.REQUESTED: "requested",
+    Reason.TRIGGERED: "replace_triggered_by",
+    Reason.CANNOT_UPDATE: "cannot_update",
+}
+
+
+def action_name(action: Action) -> str:
+    return _ACTIONS.get(action, action.value)
+
+
+def resource_json(address: InstanceAddress) -> dict[str, Any]:
+    module = format_module(address.module)
+    own = f"{address.resource}{format_key(address.key)}"
+    return {
+        "addr": f"{module}.{own}" if module else own,
+        "module": module,
+        "resource": own,
+        "implied_provider": address.resource.type.partition("_")[0],
+        "resource_type": address.resource.type,
+        "resource_name": address.resource.name,
+        "resource_key": address.key,
+    }
+
+
+def is_reported(change: ResourceChange) -> bool:
+    """Whether the change is worth a `planned_change` event, or a place in the text of a plan."""
+    if change.action is Action.NO_OP:
+        return change.previous_address is not None or change.import_id is not None
+    return change.address.resource.mode is Mode.MANAGED or change.action is Action.READ
+
+
+def planned_change_json(change: ResourceChange) -> dict[str, Any]:
+    """The `change` of a `planned_change` or `resource_drift` event."""
+    result: dict[str, Any] = {"resource": resource_json(change.address)}
+    action = action_name(change.action)
+    if change.previous_address:
+        result["previous_resource"] = resource_json(change.previous_address)
+    if change.action is Action.NO_OP and is_reported(change):
+        action = "move" if change.previous_address else "import"
+    result["action"] = action
+    if change.reason:
+        result["reason"] = _REASONS.get(change.reason, change.reason.value)
+    if change.import_id is not None:
+        result["importing"] = {"id": change.import_id}
+    return result
+
+
+def planned_outputs_json(plan: PlanData) -> dict[str, Any]:
+    """The `outputs` of the event that ends a plan."""
+    return {
+        name: {"sensitive": each.before_sensitive or each.after_sensitive, "action": action_name(each.action)}
+        for name, each in sorted(plan.outputs.items())
+    }
+
+
+def change_counts(plan: PlanData) -> dict[str, int]:
+    managed = [change for change in plan.changes if change.address.resource.mode is Mode.MANAGED]
+    actions = Counter([change.action for change in managed])
+    replaced = actions[Action.DELETE_THEN_CREATE] + actions[Action.CREATE_THEN_DELETE]
+    return {
+        "add": actions[Action.CREATE] + replaced,
+        "change": actions[Action.UPDATE],
+        "import": sum([change.import_id is not None for change in managed]),
+        "remove": actions[Action.DELETE] + replaced,
+        "forget": actions[Action.FORGET],
+    }
+
+
+def plan_summary(plan: PlanData) -> str:
+    """The line that scripts search for, so its wording is OpenTofu's."""
+    counts = change_counts(plan)
+    imported = f"{counts['import']} to import, " if counts["import"] else ""
+    forgotten = f", {counts['forget']} to forget" if counts["forget"] else ""
+    usual = f"{counts['add']} to add, {counts['change']} to change, {counts['remove']} to destroy"
+    return f"Plan: {imported}{usual}{forgotten}."

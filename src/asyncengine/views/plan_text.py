@@ -1,0 +1,142 @@
+"""A plan as people read it before they approve it."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from asyncengine.plans.model import Action, OutputChange, PlanData, ResourceChange
+from asyncengine.values.value import SENSITIVE, Value
+from asyncengine.views.block_diff import BlockDiff
+from asyncengine.views.events import is_reported, plan_summary
+from asyncengine.views.headlines import drift_headline, planned_headline
+from asyncengine.views.layout import ADD, CHANGE, KEEP, REMOVE, labels
+from asyncengine.views.secrecy import conceal
+from asyncengine.views.terminal import BOLD, GREEN, paint, printable
+
+_SIGNS: Final = {
+    Action.CREATE: (ADD, "create"),
+    Action.UPDATE: (CHANGE, "update in place"),
+    Action.DELETE: (REMOVE, "destroy"),
+    Action.DELETE_THEN_CREATE: ("-/+", "destroy, then create"),
+    Action.CREATE_THEN_DELETE: ("+/-", "create, then destroy"),
+    Action.READ: ("<=", "read during the apply"),
+    Action.FORGET: (".", "forget, without destroying"),
+}
+_NOTHING_TO_DO: Final = {
+    "normal": "The infrastructure matches the configuration.",
+    "destroy": "There is nothing to destroy.",
+    "refresh-only": "The state matches the infrastructure.",
+}
+
+
+def render_plan(plan: PlanData, *, color: bool, concise: bool = False, show_sensitive: bool = False) -> str:
+    """Ends with a newline. `concise` leaves out the key to the symbols, and drift that is only background."""
+    view = _PlanView(plan, BlockDiff(color=color, show_sensitive=show_sensitive))
+    return "\n\n".join(view.paragraphs(concise)) + "\n"
+
+
+class _PlanView:
+    def __init__(self, plan: PlanData, diff: BlockDiff) -> None:
+        self._plan = plan
+        self._diff = diff
+
+    def paragraphs(self, concise: bool) -> Iterator[str]:
+        plan, color = self._plan, self._diff.color
+        refresh_only = plan.mode == "refresh-only"
+        if refresh_only or not concise:
+            yield from self._drift(refresh_only)
+        changes = [change for change in plan.changes if is_reported(change)]
+        if changes and not concise:
+            yield from self._legend({change.action for change in changes})
+        for change in changes:
+            sides = conceal(change.provider.source, change.before, change.after)
+            yield self._resource(change, planned_headline(change), sides[0], sides[1])
+        if changes:
+            yield paint(plan_summary(plan), BOLD, color)
+        outputs = self._outputs()
+        if outputs:
+            yield "\n".join([paint("Changes to outputs:", BOLD, color), *outputs])
+        if plan.deferred:
+            title = "Deferred to a later round, because a count or for_each is not known yet:"
+            yield "\n".join(
+                [paint(title, BOLD, color), *(f"  ? {printable(each)}" for each in plan.deferred)]
+            )
+        if changes:
+            return
+        if outputs or (refresh_only and plan.drift):
+            yield "Applying this plan only updates the state: no real object changes."
+        elif not plan.deferred:
+            targeted = plan.targets or plan.excludes
+            verdict = "Nothing that was selected needs changing." if targeted else _NOTHING_TO_DO[plan.mode]
+            yield f"{paint('No changes.', f'{BOLD};{GREEN}', color)} {verdict}"
+
+    def _legend(self, actions: set[Action]) -> Iterator[str]:
+        lines = [
+            self._diff.margin(sign, 0) + text for action, (sign, text) in _SIGNS.items() if action in actions
+        ]
+        if lines:
+            yield "\n".join(["The symbols in this plan:", *lines])
+
+    def _drift(self, in_full: bool) -> Iterator[str]:
+        drift = [change for change in self._plan.drift if in_full or not _is_cosmetic(change)]
+        if not drift:
+            return
+        yield paint("Changed outside asyncengine since the last apply:", BOLD, self._diff.color)
+        planned = {change.object: (change.before, change.after) for change in self._plan.changes}
+        for change in drift:
+            # What only the plan marks as sensitive must not show here first.
+            sides = conceal(
+                change.provider.source, change.before, change.after, *planned.get(change.object, ())
+            )
+            yield self._resource(change, drift_headline(change), sides[0], sides[1])
+        yield "-" * 78
+
+    def _resource(self, change: ResourceChange, headline: list[str], before: Value, after: Value) -> str:
+        diff, resource = self._diff, change.address.resource
+        schema = self._plan.schemas.get((change.provider.source, resource.mode, resource.type))
+        block = schema.block if schema else None
+        if before.data is None and after.data is None:
+            lines = []
+        elif before.data is None or change.action is Action.READ:
+            lines = diff.whole_body(after, block, ADD, 1)
+        elif after.data is None or (change.action is Action.NO_OP and change.import_id is not None):
+            lines = diff.whole_body(before, block, REMOVE if change.action is Action.DELETE else KEEP, 1)
+        else:
+            lines = diff.changed_body(before, after, block, 1, change.replace_paths)
+        sign = _SIGNS[change.action][0] if change.action in _SIGNS else KEEP
+        title = paint(f"# {printable(headline[0])}", BOLD, diff.color)
+        notes = "".join([f"  # {printable(note)}\n" for note in headline[1:]])
+        return f"  {title}\n{notes}{diff.resource(resource, sign, lines, 0)}"
+
+    def _outputs(self) -> list[str]:
+        changed = {name: each for name, each in self._plan.outputs.items() if each.action is not Action.NO_OP}
+        return [
+            self._diff.entry(label, *_sides(changed[name]), 0, ())
+            for name, label in labels(changed, bare=True).items()
+        ]
+
+
+def _sides(output: OutputChange) -> tuple[Value | None, Value | None]:
+    # An output that is added or removed has one side, which either flag hides.
+    either = SENSITIVE if output.before_sensitive or output.after_sensitive else 0
+    if output.action is Action.CREATE:
+        return None, output.after.marked(either)
+    if output.action is Action.DELETE:
+        return output.before.marked(either), None
+    before = output.before.marked(SENSITIVE if output.before_sensitive else 0)
+    return before, output.after.marked(SENSITIVE if output.after_sensitive else 0)
+
+
+def _is_cosmetic(drift: ResourceChange) -> bool:
+    """Providers on the old SDK often read back an empty value where they stored a null."""
+    return drift.action is not Action.DELETE and _alike(drift.before, drift.after)
+
+
+def _alike(before: Value, after: Value) -> bool:
+    old, new = before.data, after.data
+    if old is None or new is None:
+        return all(side in (None, "", (), {}) for side in (old, new))
+    if type(old) is dict and type(new) is dict:
+        return old.keys() == new.keys() and all(_alike(item, new[key]) for key, item in old.items())
+    if type(old) is tuple and type(new) is tuple:
+        return len(old) == len(new) and all(map(_alike, old, new))
+    return type(old) is type(new) and bool(old == new)
