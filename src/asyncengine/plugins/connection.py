@@ -98,12 +98,14 @@ class Connection:
                         if first:
                             await self._ask_to_exit()
                         await self.process.wait()
+                self.process.kill()
+                await self.process.wait()
+                # Cancelled, the stream would leave gRPC with a completion for a loop that may be gone.
+                await asyncio.wait([self._relay], timeout=EXIT_SECONDS)
             finally:
                 self.process.kill()
                 self._relay.cancel()
                 await self._channel.close()
-            await asyncio.wait([self._relay])
-            await self.process.wait()
 
     async def _ask_to_exit(self) -> None:
         call = self._channel.unary_unary("/plugin.GRPCController/Shutdown")(b"")

@@ -41,16 +41,15 @@ def _propose_nested(nested: NestedBlock, prior: Value, config: Value) -> Value:
         return propose(block, prior, config)
     if prior.data is None or not is_present(config) or not config.data:
         return config
-    # A member without a predecessor has nothing to carry over, unless the whole prior is unknown.
-    missing = NULL if prior.is_known else prior
     if nested.nesting is Nesting.MAP:
         by_key = prior.data if prior.is_known else {}
-        entries = {key: propose(block, by_key.get(key, missing), item) for key, item in config.data.items()}
+        entries = {key: propose(block, by_key.get(key, NULL), item) for key, item in config.data.items()}
         return with_entries(config, entries)
     earlier = list(prior.data) if prior.is_known else []
     if nested.nesting is Nesting.SET:
         earlier = _match_elements(block, earlier, config.data)
-    earlier += [missing] * (len(config.data) - len(earlier))
+    # As in OpenTofu, an unknown prior makes the computed attributes unknown only inside a list.
+    earlier += [NULL if prior.is_known else prior] * (len(config.data) - len(earlier))
     return with_items(config, [propose(block, *pair) for pair in zip(earlier, config.data, strict=False)])
 
 
