@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from asyncengine.errors import ConfigurationError
-
-# Reading stops here, so that a huge or endless file is refused without filling memory.
-MAX_FILE_BYTES = 256 * 1024 * 1024
+from asyncengine.syntax.limits import MAX_FILE_BYTES
 
 _EXTENSIONS = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
@@ -52,8 +50,9 @@ class DiskTree:
 
 
 class MemoryTree:
-    def __init__(self, files: Mapping[str, str]) -> None:
-        self._folders: dict[str, dict[str, str]] = {".": {}}
+    def __init__(self, files: Mapping[str, str], *, folders: Iterable[str] = ()) -> None:
+        """`folders` names any that exist without holding a file."""
+        self._folders: dict[str, dict[str, str]] = {self.identity(each): {} for each in (".", *folders)}
         for path, text in files.items():
             directory, name = posixpath.split(posixpath.normpath(path))
             self._folders.setdefault(directory or ".", {})[name] = text

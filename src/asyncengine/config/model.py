@@ -92,6 +92,7 @@ class ProviderBlock:
     range: SourceRange
     body: Body  # without meta-arguments
     for_each: Expression | None = None
+    version: str | None = None  # the old place for a version constraint
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +122,8 @@ class ReplaceTrigger:
     range: SourceRange
     key: Expression | None = None
     path: Path = ()
+    # What follows `path`, from its first computed key on: `.tags[each.key]`. Each gives a name or an index.
+    computed_steps: tuple[Expression, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

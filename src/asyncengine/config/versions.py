@@ -87,10 +87,11 @@ class Constraint:
     clauses: tuple[Clause, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str, *, open_major: bool = False) -> Self:
+        """`~> 1` means 1.x for a provider. For modules and the language it has no upper end: `open_major`."""
         if not text.strip():
             return cls()
-        return cls(tuple(_clause(part.strip(), text) for part in text.split(",")))
+        return cls(tuple(_clause(part.strip(), text, open_major) for part in text.split(",")))
 
     def allows(self, version: Version) -> bool:
         """A pre-release is allowed only where a clause asks for exactly that one."""
@@ -109,11 +110,13 @@ class Constraint:
         return ", ".join(map(str, ordered))
 
 
-def _clause(text: str, whole: str) -> Clause:
+def _clause(text: str, whole: str, open_major: bool) -> Clause:
     clause = _CLAUSE.fullmatch(text)
     version = _VERSION.fullmatch(clause[2]) if clause else None
     if not clause or not version:
         raise ValueError(f'{whole!r} is not a version constraint such as ">= 1.2, < 2.0" or "~> 1.2"')
     operator = clause[1] or "="
+    if operator == "~>" and open_major and "." not in version[1]:
+        operator = ">="
     fixed = max(version[1].count("."), 1) if operator == "~>" else 0
     return Clause(operator, Version.parse(clause[2]), fixed)

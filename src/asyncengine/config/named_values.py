@@ -1,0 +1,123 @@
+"""Reads variable and output blocks."""
+
+from dataclasses import replace
+
+from asyncengine.config.inputs import converted
+from asyncengine.config.meta_arguments import read_conditions, read_depends_on
+from asyncengine.config.model import Output, Variable
+from asyncengine.config.problems import Problems
+from asyncengine.config.section import Layers, Section, Shape, check_name
+from asyncengine.config.traversals import text_of
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.constraints import TypeConstraint, parse_constraint
+from asyncengine.language.expression import constant
+from asyncengine.language.scope import Kind
+from asyncengine.syntax.api import as_constant, as_static
+from asyncengine.syntax.nodes import Attribute, Call, Name
+from asyncengine.values.value import Value
+
+_VARIABLE = Shape(
+    ("type", "default", "description", "sensitive", "ephemeral", "nullable", "deprecated"), {"validation": 0}
+)
+_OUTPUT = Shape(
+    ("value", "description", "sensitive", "ephemeral", "deprecated", "depends_on"),
+    {"precondition": 0},
+    required=("value",),
+)
+_MODULE_BLOCK_WORDS = frozenset(
+    (
+        "source",
+        "version",
+        "count",
+        "for_each",
+        "depends_on",
+        "providers",
+        "provider",
+        "lifecycle",
+        "locals",
+        "_",
+    )
+)
+
+
+def read_variable(layers: Layers, problems: Problems) -> Variable:
+    section = Section(layers, _VARIABLE, problems)
+    name = layers[0].labels[0]
+    check_name(name, "variable name", section.range, problems)
+    if name in _MODULE_BLOCK_WORDS:
+        detail = f'"{name}" is reserved, because it has a meaning of its own in a module block.'
+        problems.error("Invalid variable name", detail, section.range)
+    type = section.attributes.get("type")
+    variable = Variable(
+        name,
+        section.range,
+        constraint=problems.attempt(_constraint, type) if type else None,
+        description=section.text("description") or "",
+        sensitive=section.flag("sensitive"),
+        ephemeral=section.flag("ephemeral"),
+        nullable=section.flag("nullable", default=True),
+        deprecated=_deprecation(section),
+        validations=read_conditions(section, "validation"),
+    )
+    _check_validations(variable, problems)
+    if "default" not in section.attributes:
+        return variable
+    return replace(variable, default=problems.attempt(_default, variable, section.attributes["default"]))
+
+
+def _constraint(attribute: Attribute) -> TypeConstraint:
+    node = as_static(attribute)
+    if text_of(node) is not None:
+        detail = "Write the type without quotes, such as string or list(string)."
+        raise ConfigurationError.of("Invalid type constraint", detail, node.range)
+    if isinstance(node, Name) and node.name in ("list", "map"):
+        node = Call(node.range, node.name, (Name(node.range, "any"),), expand_last=False)
+    return parse_constraint(node)
+
+
+def _default(variable: Variable, attribute: Attribute) -> Value:
+    summary = f'Invalid default for variable "{variable.name}"'
+    try:
+        value = constant(as_constant(attribute))
+    except ConfigurationError:
+        if not (variable.sensitive or variable.ephemeral):
+            raise
+        detail = "It must be a fixed value, without references or function calls."
+        raise ConfigurationError.of(summary, detail, variable.range) from None
+    if value.is_null and not variable.nullable:
+        detail = "It is null, and the variable has nullable = false."
+        raise ConfigurationError.of(summary, detail, attribute.expression.range)
+    return converted(variable, value, summary, attribute.expression.range)
+
+
+def _check_validations(variable: Variable, problems: Problems) -> None:
+    for validation in variable.validations:
+        references = validation.condition.references
+        if not any(each.kind is Kind.VARIABLE and each.name == variable.name for each in references):
+            detail = f"The condition must test var.{variable.name}."
+            problems.error("Invalid validation block", detail, validation.condition.range)
+
+
+def _deprecation(section: Section) -> str | None:
+    message = section.text("deprecated")
+    if message is not None and not message.strip():
+        detail = "The message is empty. Say what to use instead."
+        section.problems.error("Invalid value for deprecated", detail, section.range_of("deprecated"))
+    return message
+
+
+def read_output(layers: Layers, problems: Problems) -> Output:
+    section = Section(layers, _OUTPUT, problems)
+    name = layers[0].labels[0]
+    check_name(name, "output name", section.range, problems)
+    return Output(
+        name,
+        section.range,
+        section.required_expression("value"),
+        description=section.text("description") or "",
+        sensitive=section.flag("sensitive"),
+        ephemeral=section.flag("ephemeral"),
+        deprecated=_deprecation(section),
+        depends_on=read_depends_on(section),
+        preconditions=read_conditions(section, "precondition"),
+    )

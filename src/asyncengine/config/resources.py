@@ -1,0 +1,81 @@
+"""Reads resource, data, ephemeral and check blocks."""
+
+from dataclasses import replace
+
+from asyncengine.addresses import Mode, Resource
+from asyncengine.config.lifecycle import LIFECYCLE, read_lifecycle
+from asyncengine.config.meta_arguments import (
+    check_provider_name,
+    read_conditions,
+    read_depends_on,
+    read_provider_argument,
+    read_repetition,
+)
+from asyncengine.config.model import Check, Lifecycle, ProviderReference, ResourceBlock
+from asyncengine.config.problems import Problems
+from asyncengine.config.provisioners import read_provisioners
+from asyncengine.config.section import ESCAPE, Layers, Section, Shape, check_name
+from asyncengine.syntax.nodes import Block
+
+_META_ARGUMENTS = ("count", "for_each", "provider", "depends_on")
+_META_BLOCKS = {"lifecycle": 0, "locals": 0, ESCAPE: 0}
+_WITH_PROVISIONERS = {**_META_BLOCKS, "connection": 0, "provisioner": 1}
+_KINDS = {
+    "resource": (Mode.MANAGED, Shape(_META_ARGUMENTS, _WITH_PROVISIONERS, reserved=("locals",), open=True)),
+    "data": (Mode.DATA, Shape(_META_ARGUMENTS, _META_BLOCKS, reserved=("locals",), open=True)),
+    "ephemeral": (
+        Mode.EPHEMERAL,
+        Shape(
+            _META_ARGUMENTS, _WITH_PROVISIONERS, reserved=("locals", "connection", "provisioner"), open=True
+        ),
+    ),
+}
+_CHECK = Shape(blocks={"data": 2, "assert": 0})
+_PLAIN_LIFECYCLE = Lifecycle()
+
+
+def read_resource(layers: Layers, problems: Problems) -> ResourceBlock:
+    mode, shape = _KINDS[layers[0].type]
+    section = Section(layers, shape, problems)
+    type, name = layers[0].labels
+    check_name(type, "resource type", section.range, problems)
+    check_name(name, "resource name", section.range, problems)
+    lifecycle_layers = section.layers("lifecycle")
+    lifecycle = Section(lifecycle_layers, LIFECYCLE, problems) if lifecycle_layers else None
+    return ResourceBlock(
+        Resource(mode, type, name),
+        section.range,
+        section.rest,
+        provider=read_provider_argument(section) or _implied_provider(type, section),
+        repetition=read_repetition(section, lifecycle),
+        depends_on=read_depends_on(section),
+        lifecycle=read_lifecycle(lifecycle, lifecycle_layers, mode) if lifecycle else _PLAIN_LIFECYCLE,
+        provisioners=read_provisioners(section),
+    )
+
+
+def _implied_provider(type: str, section: Section) -> ProviderReference:
+    name = type.partition("_")[0]
+    check_provider_name(name, section.range, section.problems)
+    return ProviderReference(name)
+
+
+def read_check(block: Block, problems: Problems) -> tuple[Check, ResourceBlock | None]:
+    """The check, and the data source that it holds."""
+    section = Section([block], _CHECK, problems)
+    name = block.labels[0]
+    check_name(name, "check name", block.range, problems)
+    if not section.blocks("assert"):
+        problems.error("Missing assert block", "A check block needs at least one.", block.range)
+    data = None
+    if layers := section.layers("data"):
+        data = replace(read_resource(layers, problems), check=name)
+        _refuse_meta_arguments(layers[0], problems)
+    return Check(name, block.range, read_conditions(section, "assert"), data.address if data else None), data
+
+
+def _refuse_meta_arguments(data: Block, problems: Problems) -> None:
+    for name, range, _ in data.body.items():
+        if name in ("count", "for_each", "lifecycle"):
+            detail = f'A data block inside a check block cannot have "{name}".'
+            problems.error("Unsuitable meta-argument", detail, range)
