@@ -1,0 +1,1 @@
+"""The provisioners local-exec, remote-exec and file."""
