@@ -9,7 +9,7 @@ from asyncengine.schema.values import filled_write_only_paths
 from asyncengine.values.paths import format_path
 from asyncengine.values.types import DYNAMIC, MapType, SetType
 from asyncengine.values.unify import conforms
-from asyncengine.values.value import HOLDS_UNKNOWN, NULL, Key, Path, Unknown, Value
+from asyncengine.values.value import HOLDS_UNKNOWN, NULL, Key, Path, Unknown, Value, mapping
 
 Problems = Iterator[str]
 
@@ -172,6 +172,10 @@ def _kept_blocks(nested: NestedBlock, planned: Value, actual: Value, at: _Place)
     if nested.nesting in SINGULAR:
         yield from _kept_object(nested.block, planned, actual, at)
     elif is_present(planned) and is_present(actual):
+        if isinstance(planned.type, MapType) and len(planned.data) == len(actual.data):
+            # OpenTofu lets a provider relabel blocks, and compares only those whose label stays.
+            kept = {key: actual.data.get(key, item) for key, item in planned.data.items()}
+            actual = mapping(actual.type, kept).marked(actual.marks)
         yield from _kept_parts(planned, actual, at, lambda *pair: _kept_object(nested.block, *pair))
 
 

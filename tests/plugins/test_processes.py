@@ -1,0 +1,204 @@
+import asyncio
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import anyio
+import pytest
+
+from asyncengine.errors import ProviderError
+from asyncengine.graph.stop import Stopped
+from asyncengine.plugins import spares
+from asyncengine.plugins.factory import PluginFactory
+from asyncengine.plugins.handshake import parse_handshake
+from tests.support.plugins import (
+    ACME,
+    calls,
+    host_in,
+    is_alive,
+    running,
+    started,
+    subject,
+    value_of,
+    wait_until,
+    write_program,
+    write_scripted,
+)
+from tests.support.schemas import LEAF
+
+pytestmark = pytest.mark.anyio
+
+ROOT = Path(__file__).parents[2]
+HANG = "echo $$ >> starts.log; exec sleep 600"
+
+
+@pytest.fixture
+def sockets():
+    """A folder short enough to be used for sockets, which must be left empty."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+        wait_until(lambda: not any(Path(folder).iterdir()))
+
+
+async def until(condition):
+    await anyio.to_thread.run_sync(wait_until, condition)
+
+
+@pytest.mark.parametrize(
+    ("commands", "message"),
+    [
+        ("echo Welcome; sleep 600", "printed 'Welcome' in place of"),
+        ("printf '\\377\\376'", "in place of"),
+        ("yes | tr -d '\\n'", "printed 'yyy"),
+        ("echo '1|4|unix|/x|netrpc'", "protocol 4 over netrpc"),
+        ("echo '1|5|unix|/x|grpc|bm9wZQ'", "certificate"),
+        ("printf 'no libcheese' >&2; exit 3", r"(?s)status 3.*no libcheese"),
+        ("sleep 600 & kill -KILL $$", "signal 9"),
+        ('echo "1|5|unix|$PLUGIN_UNIX_SOCKET_DIR/none|grpc"', "crashed"),
+    ],
+)
+async def test_a_plugin_that_starts_badly(tmp_path, sockets, commands, message):
+    factory = PluginFactory(ACME, write_program(tmp_path / "plugin", commands))
+    with pytest.raises(ProviderError, match=message):
+        await factory.start(host_in(tmp_path, TMPDIR=str(sockets)))
+
+
+def test_a_handshake_may_name_only_this_machine():
+    assert parse_handshake("1|6|tcp|127.0.0.1:10000|grpc\r\n") == (6, "ipv4:127.0.0.1:10000", None)
+    with pytest.raises(ValueError, match="neither a socket file nor loopback"):
+        parse_handshake("1|6|tcp|elsewhere.invalid:1|grpc|")
+
+
+async def test_a_plugin_that_cannot_run(tmp_path):
+    path = tmp_path / "plugin"
+    with pytest.raises(ProviderError, match="does not exist"):
+        await PluginFactory(ACME, path).schema(host_in(tmp_path))
+    path.write_text("not a program")
+    with pytest.raises(ProviderError, match="not executable"):
+        await PluginFactory(ACME, path).schema(host_in(tmp_path))
+    path.chmod(0o755)
+    with pytest.raises(ProviderError, match="not a program for this platform"):
+        await PluginFactory(ACME, path).schema(host_in(tmp_path))
+    with pytest.raises(ProviderError, match="cannot run in"):
+        await PluginFactory(ACME, path).schema(host_in(tmp_path / "gone"))
+
+
+async def test_a_start_that_hangs_times_out(tmp_path, sockets):
+    factory = PluginFactory(ACME, write_program(tmp_path / "plugin", HANG), start_timeout=0.2)
+    with pytest.raises(ProviderError, match=r"no handshake within 0\.2 seconds"):
+        await factory.start(host_in(tmp_path, TMPDIR=str(sockets)))
+    assert not any(map(is_alive, started(tmp_path)))
+
+
+@pytest.mark.parametrize("error", [Stopped, asyncio.CancelledError])
+async def test_a_start_that_hangs_can_be_interrupted(tmp_path, sockets, error):
+    host = host_in(tmp_path, TMPDIR=str(sockets))
+    task = asyncio.create_task(PluginFactory(ACME, write_program(tmp_path / "plugin", HANG)).start(host))
+    await until(lambda: started(tmp_path))
+    host.stop.request() if error is Stopped else task.cancel()
+    with pytest.raises(error):
+        await task
+    assert not is_alive(*started(tmp_path))
+
+
+async def test_closing_from_another_task_fails_calls_in_flight(tmp_path, sockets):
+    factory = PluginFactory(ACME, write_scripted(tmp_path, LEAF, {"ReadResource": "hang"}))
+    provider = await asyncio.create_task(factory.start(host_in(tmp_path, TMPDIR=str(sockets))))
+    call = asyncio.create_task(provider.read(subject("acme_thing"), value_of(LEAF), b""))
+    await until(lambda: calls(tmp_path)[-1][0] == "ReadResource")
+    assert next(sockets.iterdir()).stat().st_mode & 0o777 == 0o700
+    await asyncio.gather(provider.close(force=True), provider.close())
+    assert not is_alive(*started(tmp_path))
+    assert not any(sockets.iterdir())
+    with pytest.raises(ProviderError, match="shut down"):
+        await call
+    with pytest.raises(ProviderError, match="shut down"):
+        await provider.read(subject("acme_thing"), value_of(LEAF), b"")
+
+
+@pytest.mark.parametrize(("optional", "schema_calls"), [(True, 1), (False, 2)])
+async def test_the_schemas_process_is_reused_and_later_ones_asked_if_need_be(
+    tmp_path, optional, schema_calls
+):
+    executable = write_scripted(tmp_path, LEAF, capabilities={"get_provider_schema_optional": optional})
+    factory, host = PluginFactory(ACME, executable), host_in(tmp_path)
+    await asyncio.gather(factory.schema(host), factory.schema(host))
+    async with running(factory, host), running(factory, host):
+        assert len(started(tmp_path)) == 2
+    assert [name for name, _ in calls(tmp_path)].count("GetProviderSchema") == schema_calls
+
+
+async def test_a_spare_process_is_kept_from_other_tenants_and_released(tmp_path):
+    factory, host = PluginFactory(ACME, write_scripted(tmp_path, LEAF)), host_in(tmp_path, TOKEN="mine")
+    await factory.schema(host)
+    async with running(factory, host_in(tmp_path, TOKEN="theirs")):
+        pass
+    assert list(map(is_alive, started(tmp_path))) == [True, False]
+    await factory.release(host)
+    assert not any(map(is_alive, started(tmp_path)))
+
+
+async def test_a_forgotten_spare_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr(spares, "IDLE_SECONDS", 0)
+    await PluginFactory(ACME, write_scripted(tmp_path, LEAF)).schema(host_in(tmp_path))
+    await until(lambda: not is_alive(*started(tmp_path)))
+
+
+def test_a_forgotten_spare_ends_with_its_loop(tmp_path):
+    asyncio.run(PluginFactory(ACME, write_scripted(tmp_path, LEAF)).schema(host_in(tmp_path)))
+    assert not is_alive(*started(tmp_path))
+
+
+def program(body):
+    prelude = "import asyncio, sys\nfrom pathlib import Path\nfrom tests.support.plugins import *\n"
+    return [sys.executable, "-W", "error", "-c", prelude + textwrap.dedent(body)]
+
+
+def test_a_plugin_and_its_children_die_with_a_killed_engine(tmp_path, sockets):
+    plugin = write_program(tmp_path / "plugin", f"sleep 600 & echo $! >> starts.log; {HANG}")
+    body = """
+        plugin = Path(sys.argv[1])
+        asyncio.run(PluginFactory(ACME, plugin).start(host_in(plugin.parent, TMPDIR=sys.argv[2])))
+    """
+    with subprocess.Popen([*program(body), plugin, sockets], cwd=ROOT) as engine:
+        try:
+            wait_until(lambda: len(started(tmp_path)) == 2)
+            assert any(sockets.iterdir())
+        finally:
+            engine.kill()
+    wait_until(lambda: not any(map(is_alive, started(tmp_path))))
+
+
+def test_many_loops_share_a_factory_quietly(plugin_mirror, tmp_path):
+    """asyncio and uvloop, in turn and at once, spawning other programs meanwhile, with a proxy set."""
+    body = """
+        import os, socket, anyio, uvloop
+        from concurrent.futures import ThreadPoolExecutor
+
+        proxy = socket.create_server(("127.0.0.1", 0))
+        for name in ("grpc_proxy", "https_proxy", "http_proxy"):
+            os.environ[name] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        folder = Path(sys.argv[2])
+        factory = real_factory(Path(sys.argv[1]), "null", folder / "cache")
+
+        async def work():
+            async with running(factory, host_in(folder)) as (provider, schema):
+                config = value_of(schema.types(Mode.MANAGED)["null_resource"].block)
+                for _ in range(10):
+                    checks = [provider.validate(subject("null_resource"), config) for _ in range(20)]
+                    done, *verdicts = await asyncio.gather(anyio.run_process(["true"], stderr=None), *checks)
+                    assert not any(verdicts)
+
+        asyncio.run(work())
+        uvloop.run(work())
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda run: run(work()), [asyncio.run, uvloop.run] * 2))
+        proxy.close()
+        print("done")
+    """
+    done = subprocess.run(
+        [*program(body), plugin_mirror, tmp_path], cwd=ROOT, capture_output=True, text=True, timeout=120
+    )
+    assert (done.stdout, done.stderr) == ("done\n", "")
