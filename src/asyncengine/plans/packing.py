@@ -120,7 +120,7 @@ def _inner(container: Type, step: Any) -> Type:
     if isinstance(container, ObjectType):
         return container.attributes[step]
     if isinstance(container, TupleType):
-        return container.elements[step]
+        return container.elements[int(step)]
     if isinstance(container, ListType | SetType | MapType):
         return container.element
     raise TypeError(f"a {container} holds no values")

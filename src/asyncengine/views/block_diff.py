@@ -51,14 +51,13 @@ class BlockDiff(ValueDiff):
                 texts[name] = self.whole(shown, sign, depth) + ending
         margin = self.margin(sign, depth)
         lines = [f"{margin}{label} = {texts[name]}" for name, label in self._aligned(texts).items()]
-        for name in sorted(schema.blocks):
-            nested = schema.blocks[name]
-            for header, _, block, _ in self._instances(name, nested, None, _given(data, name), ()):
-                assert block is not None
-                _append_block(
-                    lines,
-                    self._block(header, sign, self.whole_body(block, nested.block, sign, depth + 1), depth),
-                )
+        for name, nested in sorted(schema.blocks.items()):
+            blocks = [
+                self._block(header, sign, self.whole_body(block, nested.block, sign, depth + 1), depth)
+                for header, _, block, _ in self._instances(name, nested, None, _given(data, name), ())
+                if block is not None
+            ]
+            _append_paragraph(lines, blocks)
         return lines
 
     def changed_body(
@@ -71,15 +70,16 @@ class BlockDiff(ValueDiff):
         schema = schema or _NO_SCHEMA
         lines = self._attributes(before.data, after.data, schema, depth, forcing)
         unchanged = 0
-        for name in sorted(schema.blocks):
-            nested, sides = schema.blocks[name], (_given(before.data, name), _given(after.data, name))
+        for name, nested in sorted(schema.blocks.items()):
+            sides = _given(before.data, name), _given(after.data, name)
+            blocks = []
             for header, old, new, inner in self._instances(name, nested, *sides, below(forcing, name)):
                 if old is not None and new is not None and identical(old, new):
                     unchanged += 1
                 else:
-                    _append_block(lines, self._changed_block(header, old, new, nested.block, depth, inner))
-        for note in self.unchanged(unchanged, "block", depth):
-            _append_block(lines, note)
+                    blocks.append(self._changed_block(header, old, new, nested.block, depth, inner))
+            _append_paragraph(lines, blocks)
+        _append_paragraph(lines, self.unchanged(unchanged, "block", depth))
         return lines
 
     def _attributes(
@@ -186,8 +186,8 @@ def _members(
         yield header, item_at(old, left), item_at(new, right), [*every, *inner]
 
 
-def _append_block(lines: list[str], block: str) -> None:
-    lines.append(f"\n{block}" if lines else block)
+def _append_paragraph(lines: list[str], paragraph: list[str]) -> None:
+    lines += ["", *paragraph] if lines and paragraph else paragraph
 
 
 def _given(data: Mapping[str, Value], name: str, attribute: AttributeSchema | None = None) -> Value | None:

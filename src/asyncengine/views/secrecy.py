@@ -69,7 +69,18 @@ def _mirrored(value: Value, model: Value) -> Value:
     if type(data) is dict:
         items = {key: _mirrored(item, pattern[key]) if key in pattern else item for key, item in data.items()}
         return _holding(value, items)
+    if len(data) != len(pattern) and _count_marked(pattern) > _count_marked(data):
+        # Positions have shifted, so any element without an unmarked twin may be the secret's other version.
+        public = {bare(each) for each in pattern if not each.deep & ALL_MARKS}
+        shown = [
+            each.marked(0 if each.deep & ALL_MARKS or bare(each) in public else CONCEALED) for each in data
+        ]
+        return _holding(value, tuple(shown))
     return _holding(value, (*map(_mirrored, data, pattern), *data[len(pattern) :]))
+
+
+def _count_marked(items: tuple[Value, ...]) -> int:
+    return sum(1 for each in items if each.deep & ALL_MARKS)
 
 
 def _output_like_input(value: Value, versions: tuple[Value, ...]) -> Value:
