@@ -1,0 +1,72 @@
+"""The two halves of `init`: modules first, because they tell which providers are needed."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from asyncengine.config.configuration import Configuration
+from asyncengine.config.files import FileTree
+from asyncengine.config.loader import load_configuration
+from asyncengine.config.static import StaticInputs
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import InstallError
+from asyncengine.install.cli_config import CliConfig, load_cli_config
+from asyncengine.install.disk import file_errors
+from asyncengine.install.http import Client
+from asyncengine.install.module_fetcher import Fetcher
+from asyncengine.install.module_registry import ModuleRegistry
+from asyncengine.install.modules import ModuleInstaller
+from asyncengine.install.origins import Origins
+from asyncengine.install.progress import Progress
+from asyncengine.install.providers import ProviderInstaller, Requirements
+from asyncengine.install.services import Services
+from asyncengine.install.workdir import WorkingDirectory
+
+
+async def install_modules(
+    workdir: WorkingDirectory,
+    files: FileTree,
+    static: StaticInputs | None,
+    *,
+    upgrade: bool = False,
+    get: bool = True,
+    progress: Progress,
+) -> Configuration:
+    """Fetches the modules that are missing or no longer fit their calls; with `upgrade`, all of them."""
+    if not get:
+        return await run_sync(partial(load_configuration, files, locate=workdir.locate_module, static=static))
+    async with _connected(workdir) as (config, services):
+        fetcher = Fetcher(services.client, workdir.env, config.retries)
+        installer = ModuleInstaller(workdir, ModuleRegistry(services), fetcher, progress, upgrade)
+        return await installer.run(files, static)
+
+
+async def install_providers(
+    workdir: WorkingDirectory,
+    requirements: Requirements,
+    *,
+    plugin_dirs: Sequence[Path] = (),
+    upgrade: bool = False,
+    lockfile_readonly: bool = False,
+    progress: Progress,
+) -> list[Diagnostic]:
+    """Gives the warnings. `requirements` must be complete: any other provider leaves the lock file."""
+    if upgrade and lockfile_readonly:
+        raise InstallError.of("Conflicting options", "-upgrade cannot be used with -lockfile=readonly.")
+    async with _connected(workdir) as (config, services):
+        origins = Origins(workdir.directory, workdir.env, config, plugin_dirs, services)
+        installer = ProviderInstaller(workdir, config, origins, progress, upgrade, lockfile_readonly)
+        await installer.run(requirements)
+        return [*config.warnings, *sorted(set(installer.warnings), key=str)]
+
+
+@asynccontextmanager
+async def _connected(workdir: WorkingDirectory) -> AsyncIterator[tuple[CliConfig, Services]]:
+    directory, env = workdir.directory, workdir.env
+    with file_errors():
+        config = await run_sync(load_cli_config, directory, env)
+        async with Client(directory, env, retries=config.retries, timeout=config.timeout) as client:
+            yield config, Services(client, config, directory, env)

@@ -1,0 +1,196 @@
+"""The forms of a module's `source`. `str()` of each is the normal form that `modules.json` records."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from asyncengine.addresses import OPENTOFU_REGISTRY, TERRAFORM_REGISTRY
+from asyncengine.config.manifest import ManifestEntry
+from asyncengine.config.model import ModuleCall
+from asyncengine.config.versions import Constraint, Version
+from asyncengine.errors import InstallError
+
+_NAME = r"[0-9A-Za-z](?:[\w-]{0,62}[0-9A-Za-z])?"
+_REGISTRY = re.compile(rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?({_NAME})/({_NAME})/([0-9a-z]{{1,64}})")
+_FORCED = re.compile(r"([A-Za-z0-9]+)::(.*)")
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_SCP = re.compile(r"(?:([\w][\w.+-]*)@)?(\w[\w.-]*):/?(?!:)(.+)")
+_GIT_SCHEMES = ("https", "http", "ssh", "git", "file")
+_SHORTHAND_HOSTS = ("github.com", "bitbucket.org", "gitlab.com")
+_UNSUPPORTED = {"s3": "S3", "gcs": "Google Cloud Storage", "hg": "Mercurial", "oci": "OCI"}
+
+
+@dataclass(frozen=True)
+class RegistrySource:
+    host: str
+    name: str  # NAMESPACE/NAME/SYSTEM
+    subdir: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.host}/{self.name}" + (f"//{self.subdir}" if self.subdir else "")
+
+
+@dataclass(frozen=True)
+class PackageSource:
+    kind: str  # "git", "http" or "file"
+    url: str  # without the query
+    query: str = ""
+    subdir: str = ""
+
+    def options(self) -> dict[str, str]:
+        return dict(parse_qsl(self.query, keep_blank_values=True))
+
+    def __str__(self) -> str:
+        prefix = "git::" if self.kind == "git" else ""
+        subdir = f"//{self.subdir}" if self.subdir else ""
+        return prefix + self.url + subdir + (f"?{self.query}" if self.query else "")
+
+
+def redact(address: str) -> str:
+    """An address fit for messages: the user part and the query may both hold secrets."""
+    base, _, query = address.partition("?")
+    kept = [each for each in query.split("&") if each.startswith("ref=")]
+    return without_passwords(base) + (f"?{kept[0]}" if kept else "")
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
+
+
+def parse_source(text: str) -> RegistrySource | PackageSource:
+    """Any source but a local path."""
+    address, _, _ = text.partition("?")
+    base, subdir = _split_subdir(address)
+    match = _REGISTRY.fullmatch(base)
+    if match and address == text and (match[1] or "").lower() not in _SHORTHAND_HOSTS[:2]:
+        host = (match[1] or OPENTOFU_REGISTRY).lower().removesuffix(":443")
+        return RegistrySource(host, "/".join(match.groups()[1:]), join_subdirs(subdir))
+    return parse_package(text)
+
+
+def parse_package(text: str) -> PackageSource:
+    if not text.isprintable():
+        raise _invalid("it holds a control character.")
+    forced = _FORCED.fullmatch(text)
+    kind, rest = (forced[1], forced[2]) if forced else ("", text)
+    address, _, query = rest.partition("?")
+    base, subdir = _split_subdir(address)
+    _refuse_unsupported(kind, base)
+    detected, url, inner = _detect(base, kind)
+    source = PackageSource(detected, url, query, join_subdirs(inner, subdir))
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        raise _invalid("its host or port is malformed.") from None
+    if parts.scheme != "file" and not parts.hostname:
+        raise _invalid("its URL has no host.")
+    if source.kind == "git":
+        _check_git(source)
+    return source
+
+
+def join_subdirs(*subdirs: str) -> str:
+    joined = posixpath.normpath("/".join(filter(None, subdirs)).lstrip("/") or ".")
+    if joined.split("/")[0] == "..":
+        raise _invalid("the folder after // leads outside the package.")
+    return "" if joined == "." else joined
+
+
+def _split_subdir(address: str) -> tuple[str, str]:
+    start = scheme.end() if (scheme := _SCHEME.match(address)) else 0
+    base, _, subdir = address[start:].partition("//")
+    return address[:start] + base, subdir
+
+
+def _refuse_unsupported(kind: str, base: str) -> None:
+    if not kind:
+        host = base.partition("/")[0]
+        if scheme := _SCHEME.match(base):
+            kind = scheme[1].lower() if scheme[1].lower() in _UNSUPPORTED else ""
+        elif host.endswith((".amazonaws.com", ".googleapis.com")) and "@" not in host:
+            kind = "s3" if host.endswith(".amazonaws.com") else "gcs"
+    if kind not in ("", "git", "http", "https", "file"):
+        name = f"{_UNSUPPORTED[kind]} ({kind})" if kind in _UNSUPPORTED else f"{kind}::"
+        raise InstallError.of(
+            "Unsupported module source",
+            f"{name} sources are not supported. Use a registry, git, an archive over HTTPS or a local path.",
+        )
+
+
+def _detect(base: str, kind: str) -> tuple[str, str, str]:
+    """The kind, the URL, and the subfolder that a shorthand implies."""
+    if scheme := _SCHEME.match(base):
+        name = scheme[1].lower()
+        url = name + base[len(name) :]
+        if (kind == "git" and name in _GIT_SCHEMES) or name == "git":
+            return "git", url, ""
+        if kind != "git" and name in ("http", "https", "file"):
+            return name.removesuffix("s"), url, ""
+        raise _invalid(
+            f"{name}:// cannot be used here. Git takes git:: and one of {', '.join(_GIT_SCHEMES)}."
+        )
+    if base.startswith("/"):
+        return "git" if kind == "git" else "file", "file://" + quote(base), ""
+    host, *steps = base.split("/")
+    if host in _SHORTHAND_HOSTS:
+        if len(steps) < 2 or not all(steps[:2]):
+            raise _invalid(f"write {host}/OWNER/REPOSITORY.")
+        return "git", f"https://{host}/{steps[0]}/{steps[1].removesuffix('.git')}.git", "/".join(steps[2:])
+    if (scp := _SCP.fullmatch(base)) and (kind == "git" or scp[1] == "git"):
+        user = f"{scp[1]}@" if scp[1] else ""
+        return "git", f"ssh://{user}{scp[2]}/{scp[3]}", ""
+    raise _invalid("it is no registry address, git address or URL. A local path must start with ./ or ../")
+
+
+def _check_git(source: PackageSource) -> None:
+    options = source.options()
+    parts = urlsplit(source.url)
+    words = (options.get("ref", ""), unquote(parts.netloc), unquote(parts.hostname or "").lstrip("["))
+    if any(word.startswith("-") or not word.isprintable() for word in words):
+        raise _invalid("a ref, user or host cannot start with a dash or hold a control character.")
+    if not re.fullmatch(r"[0-9]{1,9}", options.get("depth", "0")):
+        raise _invalid("depth must be a whole number.")
+
+
+def _invalid(reason: str) -> InstallError:
+    return InstallError.of("Invalid module source", reason)
+
+
+def _comparable(text: str) -> object:
+    source = parse_source(text)
+    if isinstance(source, PackageSource):
+        return source.kind, unquote(source.url), urlencode(sorted(source.options().items())), source.subdir
+    return source
+
+
+def _same_source(recorded: str, written: str) -> bool:
+    try:
+        wanted = _comparable(written)
+        # Terraform records a registry address that has no host under its own registry.
+        return _comparable(recorded) in (wanted, _comparable_under_terraform(written, wanted))
+    except InstallError:
+        return recorded == written  # another engine may have installed a kind that we cannot fetch
+
+
+def _comparable_under_terraform(written: str, parsed: object) -> object:
+    if isinstance(parsed, RegistrySource) and written.startswith(parsed.name):
+        return RegistrySource(TERRAFORM_REGISTRY, parsed.name, parsed.subdir)
+    return parsed
+
+
+def staleness(entry: ManifestEntry | None, call: ModuleCall, root: Path) -> str | None:
+    """Why what is installed cannot serve the call, as the end of a sentence; None if it can."""
+    if entry is None:
+        return "is not installed"
+    if not _same_source(entry.source, call.source):
+        return "was installed from another source"
+    try:
+        constraint = Constraint.parse(call.version or "")
+        if call.version and not (entry.version and constraint.allows(Version.parse(entry.version))):
+            return f'is installed at version {entry.version}, which does not fit "{call.version}"'
+    except ValueError:
+        return "has an invalid version"
+    return None if (root / entry.directory).is_dir() else f"is missing from {entry.directory}"

@@ -1,0 +1,28 @@
+"""What `init` reports while it works."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class InstallProgress:
+    """One step for a provider or module. `received` counts bytes, and is set only during a download."""
+
+    subject: str
+    message: str
+    received: int | None = None
+    total: int | None = None
+
+
+Progress = Callable[[InstallProgress], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reporter:
+    """Reports on one subject."""
+
+    progress: Progress
+    subject: str
+
+    async def __call__(self, message: str, received: int | None = None, total: int | None = None) -> None:
+        await self.progress(InstallProgress(self.subject, message, received, total))
