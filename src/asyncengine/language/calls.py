@@ -5,14 +5,23 @@ from typing import Final
 
 from asyncengine.diagnostics import SourceRange
 from asyncengine.errors import ConfigurationError
-from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, always, attempt
+from asyncengine.language.evaluator import (
+    REASON_HIDDEN,
+    Bindings,
+    Compiler,
+    Evaluator,
+    Failure,
+    always,
+    attempt,
+    past_limit,
+)
 from asyncengine.language.functions import registry
-from asyncengine.language.functions.function import Function, FunctionError
+from asyncengine.language.functions.function import Function, FunctionError, LimitError
 from asyncengine.language.scope import EvaluationError, ProviderFunction, Scope
 from asyncengine.syntax.nodes import Call
 from asyncengine.values.convert import describe
-from asyncengine.values.types import DYNAMIC, ListType, SetType, TupleType
-from asyncengine.values.value import FALSE, TRUE, UNKNOWN_BOOL, UNKNOWN_VALUE, Value
+from asyncengine.values.types import BOOL, DYNAMIC, ListType, SetType, TupleType
+from asyncengine.values.value import FALSE, TRUE, UNKNOWN_VALUE, Value, unknown
 
 Callee = Callable[[Sequence[Value], Scope], Value]
 Control = Callable[[Sequence[Evaluator], Scope, Bindings, SourceRange], Value]
@@ -36,10 +45,9 @@ def compile_call(node: Call, compiler: Compiler) -> Evaluator:
         try:
             values = [argument(scope, bindings) for argument in arguments]
             if node.expand_last:
-                last = values.pop()
-                expanded = _expand(last, node)
+                expanded = _expand(values.pop(), node)
                 if expanded is None:
-                    return _pending([*values, last])
+                    return UNKNOWN_VALUE
                 values += expanded
             return callee(values, scope)
         except Failure as failure:
@@ -66,8 +74,7 @@ def _provider_callee(function: ProviderFunction) -> Callee:
         try:
             return scope.call_provider(function, values)
         except EvaluationError as error:
-            failure = Failure.from_diagnostics(error.diagnostics, function.range)
-            raise failure.leaving(UNKNOWN_VALUE, _pending(values).marks) from None
+            raise Failure.from_diagnostics(error.diagnostics, function.range, values) from None
 
     return call
 
@@ -76,12 +83,14 @@ def _builtin_callee(function: Function, node: Call) -> Callee:
     def call(values: Sequence[Value], scope: Scope) -> Value:
         try:
             return function.call(values, scope.functions)
+        except LimitError as error:
+            raise past_limit(f'Call to "{node.name}" failed', _sentence(str(error)), node.range) from None
         except FunctionError as error:
             summary, range = f'Call to "{node.name}" failed', node.range
             if error.argument is not None and node.arguments:
                 summary = f'Invalid argument to "{node.name}"'
                 range = node.arguments[min(error.argument, len(node.arguments) - 1)].range
-            failure = Failure(summary, "The reason is hidden, as it could reveal a sensitive value.", range)
+            failure = Failure(summary, REASON_HIDDEN, range)
             raise failure.quoting(_sentence(str(error))) from None
 
     return call
@@ -110,14 +119,6 @@ def _expand(last: Value, node: Call) -> list[Value] | None:
     return [item.marked(last.marks) for item in last.data] if last.is_known else None
 
 
-def _pending(values: Sequence[Value]) -> Value:
-    """An unknown result that depends on these values."""
-    marks = 0
-    for value in values:
-        marks |= value.deep_marks
-    return UNKNOWN_VALUE.marked(marks)
-
-
 def _compile_control(node: Call, control: Control, arguments: Sequence[Evaluator]) -> Evaluator:
     if not node.expand_last:
         return lambda scope, bindings: control(arguments, scope, bindings, node.range)
@@ -128,7 +129,7 @@ def _compile_control(node: Call, control: Control, arguments: Sequence[Evaluator
             raise failure.leaving(UNKNOWN_VALUE)
         expanded = _expand(last, node)
         if expanded is None:
-            return _pending([last])
+            return UNKNOWN_VALUE
         return control([*arguments[:-1], *map(always, expanded)], scope, bindings, node.range)
 
     return evaluate
@@ -140,7 +141,7 @@ def _try(arguments: Sequence[Evaluator], scope: Scope, bindings: Bindings, range
         value, failure = attempt(argument, scope, bindings)
         if failure is None:
             # An expression that holds an unknown may still fail once that is known.
-            return value if value.is_wholly_known else UNKNOWN_VALUE.marked(value.marks)
+            return value if value.is_wholly_known else UNKNOWN_VALUE
         failures.append(failure)
     detail = "Every one of its arguments failed:" if failures else "It needs at least one argument."
     raise Failure('Call to "try" failed', detail, range).caused_by(failures)
@@ -150,7 +151,7 @@ def _can(arguments: Sequence[Evaluator], scope: Scope, bindings: Bindings, range
     if len(arguments) != 1:
         raise Failure('Call to "can" failed', "It takes exactly one argument.", range)
     value, failure = attempt(arguments[0], scope, bindings)
-    return FALSE if failure is not None else TRUE if value.is_wholly_known else UNKNOWN_BOOL
+    return FALSE if failure is not None else TRUE if value.is_wholly_known else unknown(BOOL)
 
 
 _CONTROLS: Final[dict[str, Control]] = {"try": _try, "can": _can}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Final, Protocol, Self
 
 from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean
+from asyncengine.errors import ConfigurationError
 from asyncengine.language.scope import ProviderFunction, Scope
 from asyncengine.syntax.nodes import Node
 from asyncengine.values.convert import ConversionError, convert
@@ -13,6 +14,7 @@ from asyncengine.values.value import UNKNOWN_VALUE, Value
 Bindings = Mapping[str, Value]
 Evaluator = Callable[[Scope, Bindings], Value]
 
+REASON_HIDDEN: Final = "The reason is hidden, as it could reveal a sensitive value."
 _MAX_SPELLINGS: Final = 2000
 
 
@@ -45,11 +47,13 @@ class Failure(Exception):
         self._concealed = False
 
     @classmethod
-    def from_diagnostics(cls, diagnostics: Sequence[Diagnostic], range: SourceRange) -> "Failure":
-        """A fault that the scope has reported. Its words may quote anything."""
+    def from_diagnostics(
+        cls, diagnostics: Sequence[Diagnostic], range: SourceRange, values: Sequence[Value] = ()
+    ) -> "Failure":
+        """A fault that the scope has reported, in words that may quote the values it was given."""
         first = next((each for each in diagnostics if each.severity == "error"), diagnostics[0])
         detail = " ".join(filter(None, (each.detail for each in diagnostics if each.severity == "error")))
-        return cls(first.summary, "The reason is hidden.", first.range or range).quoting(detail)
+        return cls(first.summary, REASON_HIDDEN, first.range or range).quoting(detail, *values)
 
     def quoting(self, detail: str, *values: Value) -> Self:
         """A fuller detail that quotes values. It is used only if none of them is marked."""
@@ -81,6 +85,11 @@ class Failure(Exception):
         for cause in self._causes:
             detail += f"\n- {cause.diagnostic()}"
         return Diagnostic(self.summary, detail, self.range)
+
+
+def past_limit(summary: str, detail: str, range: SourceRange) -> ConfigurationError:
+    """Not a Failure: `try` must not turn a limit of ours into a result that OpenTofu would not give."""
+    return ConfigurationError.of(summary, detail, range)
 
 
 def attempt(evaluator: Evaluator, scope: Scope, bindings: Bindings) -> tuple[Value, Failure | None]:

@@ -10,16 +10,22 @@ from typing import Any, Final
 from asyncengine.diagnostics import SourceRange, did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.language import calls, conditional, operators, structures, templates, traversal
-from asyncengine.language.evaluator import Bindings, Evaluator, Failure, always
+from asyncengine.language.evaluator import Bindings, Evaluator, Failure, always, past_limit
 from asyncengine.language.references import read_reference, split_traversal, static_steps
 from asyncengine.language.scope import EvaluationError, FunctionContext, ProviderFunction, Reference, Scope
 from asyncengine.syntax import nodes
 from asyncengine.syntax.nodes import Node
 from asyncengine.values.value import Value
 
+
+def _refuse_malformed(node: nodes.Malformed, compiler: "_Compiler") -> Evaluator:
+    raise ConfigurationError(node.diagnostics)
+
+
 _NO_BINDINGS: Final[Bindings] = MappingProxyType({})
 _COMPILERS: Final[dict[type[Node], Callable[[Any, "_Compiler"], Evaluator]]] = {
     nodes.Literal: lambda node, compiler: always(node.value),
+    nodes.Malformed: _refuse_malformed,
     nodes.Name: traversal.compile_traversal,
     nodes.GetAttribute: traversal.compile_traversal,
     nodes.Index: traversal.compile_traversal,
@@ -102,9 +108,8 @@ def as_reference(node: Node) -> Reference | None:
 
 
 def _too_deep(node: Node) -> ConfigurationError:
-    # Not an EvaluationError: `try` must not turn a limit of ours into a different result.
     detail = "This expression, or a value in it, is nested too deeply. Split it up with local values."
-    return ConfigurationError.of("Expression too complex", detail, node.range)
+    return past_limit("Expression too complex", detail, node.range)
 
 
 class _Compiler:

@@ -4,7 +4,15 @@ import operator
 from collections.abc import Callable
 from typing import Final
 
-from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, attempt, require
+from asyncengine.language.evaluator import (
+    Bindings,
+    Compiler,
+    Evaluator,
+    Failure,
+    attempt,
+    past_limit,
+    require,
+)
 from asyncengine.language.scope import Scope
 from asyncengine.syntax.nodes import Binary, Node, Unary
 from asyncengine.values import numbers
@@ -54,7 +62,7 @@ def compile_unary(node: Unary, compiler: Compiler) -> Evaluator:
             failure.leaving(unknown(kind))
             raise
         if type(value.data) is Unknown:
-            return pending.marked(value.marks)
+            return pending
         result = boolean(not value.data) if kind is BOOL else Value(NUMBER, numbers.negate(value.data))
         return result.marked(value.marks)
 
@@ -78,7 +86,8 @@ def compile_binary(node: Binary, compiler: Compiler) -> Evaluator:
             try:
                 value, failure = operation(link, value, failure, other, other_failure), None
             except Failure as raised:
-                value = unknown(NUMBER if link.operator in _ARITHMETIC else BOOL)
+                marks = value.marks | other.marks if failure or other_failure else 0
+                value = unknown(NUMBER if link.operator in _ARITHMETIC else BOOL).marked(marks)
                 failure = raised.leaving(value).with_traceback(None)
         if failure is not None:
             raise failure
@@ -117,6 +126,8 @@ def _arithmetic(node: Binary, left: Value, right: Value) -> Value:
         return _UNKNOWN_NUMBER.marked(marks)
     try:
         return Value(NUMBER, _ARITHMETIC[node.operator](a, b), marks, marks)
+    except numbers.NumberRangeError as error:
+        raise past_limit("Arithmetic failed", f"There is no result: {error}.", node.range) from None
     except ValueError as error:
         raise Failure("Arithmetic failed", f"There is no result: {error}.", node.range) from None
 

@@ -24,9 +24,8 @@ MAX_INSTANCES: Final = 1_000_000
 
 
 def count_of(value: Value, range: SourceRange, address: str | None) -> int:
-    """A sensitive count is allowed, since the number of instances shows little."""
+    """As in OpenTofu, a count may be sensitive or ephemeral: the number of instances shows little."""
     argument = _Argument("count", "a whole number, zero or more", range, address)
-    argument.refuse_marks(value, EPHEMERAL)
     amount = argument.known(value, NUMBER).data
     if not isinstance(amount, int):
         raise argument.unsuitable("it is not a whole number")
@@ -38,21 +37,21 @@ def count_of(value: Value, range: SourceRange, address: str | None) -> int:
 
 def enabled_of(value: Value, range: SourceRange, address: str | None) -> bool:
     argument = _Argument("enabled", "true or false", range, address)
-    argument.refuse_marks(value, SENSITIVE | EPHEMERAL)
+    argument.refuse_marks(value)
     return bool(argument.known(value, BOOL).data)
 
 
 def for_each_of(value: Value, range: SourceRange, address: str | None) -> dict[str, Value]:
     """Each instance's key and `each.value`, in order of key. A map's values may be unknown or marked."""
     argument = _Argument("for_each", "a map, or a set of strings", range, address)
-    argument.refuse_marks(value, SENSITIVE | EPHEMERAL)
+    argument.refuse_marks(value)
     kind, data = value.type, value.data
     if data is None:
         raise argument.unsuitable("it is null")
     if kind is not DYNAMIC and not isinstance(kind, MapType | ObjectType | SetType):
         advice = " Convert it with toset(), or build a map." if isinstance(kind, ListType | TupleType) else ""
         raise argument.unsuitable(f"its type is {kind}", advice)
-    if isinstance(kind, SetType) and kind.element not in (STRING, DYNAMIC) and data != ():
+    if isinstance(kind, SetType) and kind.element not in (STRING, DYNAMIC):
         raise argument.unsuitable(f"its type is {kind}")
     if not (value.is_wholly_known if isinstance(kind, SetType) else value.is_known):
         raise argument.unknown(" Only the keys must be known: a map with fixed keys may hold unknown values.")
@@ -83,14 +82,14 @@ class _Argument:
             raise self.unknown()
         return converted
 
-    def refuse_marks(self, value: Value, marks: int) -> None:
-        if value.marks & marks & SENSITIVE:
+    def refuse_marks(self, value: Value) -> None:
+        if value.marks & SENSITIVE:
             detail = (
                 f"The value of {self.name} is sensitive, or comes from a sensitive value, and the addresses "
                 "of the instances would reveal it. If that is safe, wrap it in nonsensitive()."
             )
             raise self._error(detail, sensitive=True)
-        if value.marks & marks & EPHEMERAL:
+        if value.marks & EPHEMERAL:
             raise self._error(
                 f"The value of {self.name} is ephemeral, or comes from an ephemeral value, "
                 "but the instances that it decides are kept in the plan and the state."

@@ -57,6 +57,7 @@ class FunctionContext:
     # True until the apply: `timestamp`, `uuid` and `bcrypt` give unknowns.
     pure_only: bool
     plan_timestamp: str | None  # RFC 3339; None while validating, when it is unknown
+    template_depth: int = 0
 
 
 class EvaluationError(ConfigurationError):

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from asyncengine.diagnostics import SourceRange
 from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, attempt, require
+from asyncengine.language.references import split_traversal, static_steps
 from asyncengine.language.scope import Scope
-from asyncengine.syntax.nodes import For, ObjectLiteral, TupleLiteral
+from asyncengine.syntax.nodes import For, Name, Node, ObjectLiteral, TupleLiteral
 from asyncengine.values.convert import describe
 from asyncengine.values.paths import elements
 from asyncengine.values.types import BOOL, DYNAMIC, STRING, Primitive
@@ -24,7 +25,7 @@ def compile_tuple(node: TupleLiteral, compiler: Compiler) -> Evaluator:
 
 
 def compile_object(node: ObjectLiteral, compiler: Compiler) -> Evaluator:
-    items = [(compiler.compile(key), key.range, compiler.compile(value)) for key, value in node.items]
+    items = [(_compile_key(key, compiler), key.range, compiler.compile(value)) for key, value in node.items]
 
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
         builder = _Builder(scope)
@@ -36,9 +37,23 @@ def compile_object(node: ObjectLiteral, compiler: Compiler) -> Evaluator:
                 if node.unique_keys and name in attributes:
                     builder.repeated(name, "", range)
                 attributes[name] = value
-        return builder.finish(object_of(attributes))
+        result = builder.finish(object_of(attributes))
+        return result if builder.has_shape else UNKNOWN_VALUE
 
     return evaluate
+
+
+def _compile_key(node: Node, compiler: Compiler) -> Evaluator:
+    evaluator = compiler.compile(node)
+    root, steps = split_traversal(node)
+    if not (isinstance(root, Name) and 0 < len(steps) == len(static_steps(steps))):
+        return evaluator
+
+    def refuse(scope: Scope, bindings: Bindings) -> Value:
+        detail = "Put this key in parentheses if it is a reference, or in quotes if it is text."
+        raise Failure("Ambiguous object key", detail, node.range)
+
+    return refuse
 
 
 def compile_for(node: For, compiler: Compiler) -> Evaluator:
@@ -51,12 +66,7 @@ def compile_for(node: For, compiler: Compiler) -> Evaluator:
 
     def rounds(source: Value, builder: _Builder, bindings: Bindings) -> Iterator[Bindings]:
         """The bindings for each element that the condition lets through."""
-        inner = {**bindings, **dict.fromkeys(names, UNKNOWN_VALUE)}
-        if condition is not None and not source.data:
-            # A condition that could never hold a bool is wrong even with nothing to test.
-            probe = _Builder(builder.scope)
-            probe.includes(condition, inner, condition_range)
-            builder.failure = probe.failure
+        inner = dict(bindings)
         for element_key, element in elements(source):
             if node.key_name is not None:
                 inner[node.key_name] = element_key
@@ -78,6 +88,14 @@ def compile_for(node: For, compiler: Compiler) -> Evaluator:
 
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
         source = _iterable(collection, scope, bindings, node.collection.range)
+        if source.type is DYNAMIC:
+            return UNKNOWN_VALUE
+        if condition is not None and not (source.is_known and source.data):
+            # A condition that could never give a bool is wrong even with no element to test.
+            probe = _Builder(scope)
+            probe.includes(condition, {**bindings, **dict.fromkeys(names, UNKNOWN_VALUE)}, condition_range)
+            if probe.failure is not None:
+                raise probe.failure.leaving(UNKNOWN_VALUE)
         if type(source.data) is Unknown:
             return UNKNOWN_VALUE.marked(source.marks)
         builder = _Builder(scope, source.marks)

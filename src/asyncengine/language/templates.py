@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import repeat
+from typing import Final
 
 from asyncengine.diagnostics import SourceRange
-from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, require
+from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, attempt, require
 from asyncengine.language.scope import Scope
 from asyncengine.syntax.nodes import Template, TemplateFor
 from asyncengine.values.types import STRING
 from asyncengine.values.unknowns import safe_prefix
 from asyncengine.values.value import NOT_NULL, Unknown, Value, normalized, string, unknown
+
+_UNKNOWN_TEXT: Final = unknown(STRING, NOT_NULL)
 
 
 def compile_parts(node: Template, compiler: Compiler) -> Evaluator:
@@ -17,11 +20,15 @@ def compile_parts(node: Template, compiler: Compiler) -> Evaluator:
     ranges = [part.range for part in node.parts]
 
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
-        try:
-            return _join([part(scope, bindings) for part in parts], ranges)
-        except Failure as failure:
-            failure.leaving(unknown(STRING, NOT_NULL))
-            raise
+        values = []
+        failed = None
+        for part in parts:
+            try:
+                values.append(part(scope, bindings))
+            except Failure as failure:
+                values.append(failure.stand_in)
+                failed = failed or failure
+        return _join(values, ranges, failed)
 
     return evaluate
 
@@ -30,31 +37,36 @@ def compile_loop(node: TemplateFor, compiler: Compiler) -> Evaluator:
     loop = compiler.compile(node.loop)
 
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
-        try:
-            rounds = loop(scope, bindings)
-            joined = _join(rounds.data, repeat(node.range)) if rounds.is_known else unknown(STRING, NOT_NULL)
-        except Failure as failure:
-            failure.leaving(unknown(STRING, NOT_NULL))
-            raise
-        return joined.marked(rounds.marks)
+        rounds, failure = attempt(loop, scope, bindings)
+        if failure is not None:
+            raise failure.leaving(_UNKNOWN_TEXT)
+        if not rounds.is_wholly_known:
+            return _UNKNOWN_TEXT.marked(rounds.marks) if rounds.is_known else _UNKNOWN_TEXT
+        return _join(rounds.data, repeat(node.range), None).marked(rounds.marks)
 
     return evaluate
 
 
-def _join(parts: Iterable[Value], ranges: Iterable[SourceRange]) -> Value:
+def _join(parts: Iterable[Value], ranges: Iterable[SourceRange], failed: Failure | None) -> Value:
     """With an unknown part the result is unknown, but the text before that part is its prefix."""
     pieces = []
     marks = 0
     known = True
     for part, range in zip(parts, ranges, strict=False):
-        marks |= part.marks
+        if part.data is not None:
+            marks |= part.marks
         if type(part.data) is Unknown:
             known = False
             continue
         if type(part.data) is not str:
-            part = require(part, STRING, "Invalid template value", "A value in a template", range)
+            try:
+                part = require(part, STRING, "Invalid template value", "A value in a template", range)
+            except Failure as failure:
+                failed = failed or failure
         if known:
             pieces.append(part.data)
+    if failed is not None:
+        raise failed.leaving(_UNKNOWN_TEXT.marked(marks))
     text = "".join(pieces)
     result = string(text) if known else unknown(STRING, Unknown(True, safe_prefix(normalized(text))))
     return result.marked(marks) if marks else result

@@ -1,7 +1,7 @@
 """Attributes, indexes and splats. Whatever is taken out of a marked value is marked."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from asyncengine.diagnostics import SourceRange
 from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, require
@@ -28,6 +28,7 @@ from asyncengine.values.value import (
     Unknown,
     Value,
     list_of,
+    normalized,
     tuple_of,
     unknown,
 )
@@ -45,24 +46,52 @@ def compile_traversal(node: Node, compiler: Compiler) -> Evaluator:
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
         try:
             value = start(scope, bindings)
-            for step in steps:
-                value = step(value, scope, bindings)
         except Failure as failure:
-            failure.leaving(UNKNOWN_VALUE)
+            _carry_on(failure, steps, scope, bindings)
             raise
-        return value
+        return _follow(value, steps, scope, bindings)
 
     return evaluate
+
+
+def _follow(value: Value, steps: Sequence[Step], scope: Scope, bindings: Bindings) -> Value:
+    remaining = iter(steps)
+    try:
+        for step in remaining:
+            value = step(value, scope, bindings)
+    except Failure as failure:
+        _carry_on(failure, remaining, scope, bindings)
+        raise
+    return value
+
+
+def _carry_on(failure: Failure, steps: Iterable[Step], scope: Scope, bindings: Bindings) -> None:
+    """Takes the failure's stand-in through the remaining steps."""
+    value = failure.stand_in
+    try:
+        for step in steps:
+            value = step(value, scope, bindings)
+    except Failure:
+        value = UNKNOWN_VALUE
+    failure.leaving(value)
 
 
 def _compile_step(node: Node, compiler: Compiler) -> Step:
     range = node.range
     if isinstance(node, GetAttribute):
-        name = node.name
+        name = normalized(node.name)
         return lambda value, scope, bindings: get_attribute(value, name, range)
     if isinstance(node, Index):
         key = compiler.compile(node.key)
-        return lambda value, scope, bindings: get_index(value, key(scope, bindings), range)
+
+        def index(value: Value, scope: Scope, bindings: Bindings) -> Value:
+            try:
+                return get_index(value, key(scope, bindings), range)
+            except Failure as failure:
+                failure.leaving(UNKNOWN_VALUE)
+                raise
+
+        return index
     assert isinstance(node, Splat)
     return _compile_splat([_compile_step(each, compiler) for each in split_traversal(node.each)[1]], range)
 
@@ -78,7 +107,8 @@ def get_attribute(value: Value, name: str, range: SourceRange) -> Value:
     if isinstance(kind, ObjectType | MapType):
         what = "object has no attribute" if isinstance(kind, ObjectType) else "map has no key"
         failure = Failure("Unsupported attribute", f'This {what} "{name}".', range)
-        raise failure if value.marks else failure.suggesting(name, _names(value))
+        names = kind.attributes if isinstance(kind, ObjectType) else value.data
+        raise failure if value.marks else failure.suggesting(name, names)
     detail = f"This value is {describe(kind)}, which has no attributes."
     if isinstance(kind, ListType | TupleType):
         detail += f" Pick one element with [INDEX].{name}, or all of them with [*].{name}."
@@ -100,12 +130,6 @@ def _named(value: Value, name: str) -> Value | None:
     return UNKNOWN_VALUE if kind is DYNAMIC else None
 
 
-def _names(value: Value) -> dict[str, Value] | list[str]:
-    if type(value.data) is dict:
-        return value.data
-    return list(value.type.attributes) if isinstance(value.type, ObjectType) else []
-
-
 def get_index(value: Value, key: Value, range: SourceRange) -> Value:
     kind = value.type
     if value.data is None:
@@ -123,7 +147,14 @@ def get_index(value: Value, key: Value, range: SourceRange) -> Value:
         raise Failure("Invalid index", detail, range)
     else:
         raise Failure("Invalid index", f"This value is {describe(kind)}, which has no elements.", range)
-    return found.marked(value.marks | key.marks)
+    # As in OpenTofu, a key's marks reach the element only once it is picked, and never in an object.
+    if (
+        key.marks
+        and key.is_known
+        and (type(kind) is TupleType or (value.is_known and type(kind) is not ObjectType))
+    ):
+        found = found.marked(key.marks)
+    return found.marked(value.marks)
 
 
 def _by_position(value: Value, kind: ListType | TupleType, key: Value, range: SourceRange) -> Value:
@@ -145,28 +176,32 @@ def _by_position(value: Value, kind: ListType | TupleType, key: Value, range: So
 
 def _by_name(value: Value, key: Value, range: SourceRange) -> Value:
     name = key.data
-    if type(name) is Unknown:
+    if type(name) is Unknown or type(value.data) is Unknown:
         return unknown(value.type.element) if isinstance(value.type, MapType) else UNKNOWN_VALUE
-    found = _named(value, name)
+    found: Value | None = value.data.get(name)
     if found is not None:
         return found
     failure = Failure("Invalid index", "There is no element with this key.", range)
     failure.quoting(f"There is no element with the key {json.dumps(name, ensure_ascii=False)}.", key)
-    raise failure if value.marks or key.marks else failure.suggesting(name, _names(value))
+    raise failure if value.marks or key.marks else failure.suggesting(name, value.data)
 
 
 def _compile_splat(steps: Sequence[Step], range: SourceRange) -> Step:
     def splat(value: Value, scope: Scope, bindings: Bindings) -> Value:
-        def follow(item: Value) -> Value:
-            for step in steps:
-                item = step(item, scope, bindings)
-            return item
+        failures: list[Failure] = []
 
-        try:
-            return _splat(value, follow, range).marked(value.marks)
-        except Failure as failure:
-            failure.leaving(UNKNOWN_VALUE, value.marks)
-            raise
+        def follow(item: Value) -> Value:
+            try:
+                return _follow(item, steps, scope, bindings)
+            except Failure as failure:
+                if not failures:
+                    failures.append(failure)
+                return failure.stand_in
+
+        result = _splat(value, follow, range).marked(value.marks)
+        if failures:
+            raise failures[0].leaving(unknown(result.type).marked(value.marks), value.marks)
+        return result
 
     return splat
 
@@ -199,7 +234,9 @@ def _as_list(items: list[Value], range: SourceRange) -> Value:
     element: Type = items[0].type
     if all(item.type is element or item.type == element for item in items):
         return list_of(element, items)
+    # Only results whose type is not known yet can differ from the rest.
+    element = next(item.type for item in items if item.type is not DYNAMIC)
     try:
-        return convert(tuple_of(items), ListType(DYNAMIC))
+        return convert(tuple_of(items), ListType(element))
     except ConversionError as error:
         raise Failure("Invalid splat", f"The results do not form a list: {error}.", range) from None

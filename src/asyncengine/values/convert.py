@@ -60,7 +60,7 @@ def describe(type: Type) -> str:
 
 
 def convert(value: Value, type: Type) -> Value:
-    """Keeps marks, and what is known of an unknown. Raises ConversionError."""
+    """Keeps marks (but for a null attribute's), and what is known of an unknown. Raises ConversionError."""
     source = value.type
     if source is type or type is DYNAMIC or source == type:
         return value
@@ -156,7 +156,9 @@ def _to_object(value: Value, target: ObjectType) -> Value:
     attributes = {}
     for name, wanted in target.attributes.items():
         if name in data:
-            attributes[name] = _convert_part(data[name], wanted, name)
+            item = _convert_part(data[name], wanted, name)
+            # As in OpenTofu, a null attribute comes out unmarked, so an unset secret taints nothing.
+            attributes[name] = Value(item.type, None) if item.marks and item.data is None else item
         elif name in target.optional:
             attributes[name] = Value(without_optional(wanted), None)
         else:

@@ -107,7 +107,7 @@ def divide(left: Number, right: Number) -> Number:
 def modulo(left: Number, right: Number) -> Number:
     """The remainder, with the sign of `left`. With a divisor of zero it is `left`."""
     if is_infinite(left) or is_infinite(right):
-        return multiply(left, right)
+        raise ValueError("an infinity has no remainder, and leaves none")
     if right == 0:
         return left
     if isinstance(left, int) and isinstance(right, int) and left.bit_length() <= _BITS:

@@ -67,7 +67,7 @@ class ObjectType(Type):
     optional: frozenset[str] = frozenset()
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.attributes))
+        return hash(frozenset(self.attributes.items()))
 
     def __str__(self) -> str:
         return "object"
