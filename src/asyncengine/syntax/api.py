@@ -29,7 +29,7 @@ def parse_file(file: SourceFile) -> Body:
     if file.name.endswith(".json"):
         from asyncengine.syntax.json_body import parse_json_body
 
-        return parse_json_body(file)
+        return parse_json_body(source.file)
     from asyncengine.syntax.scanner import scan_body
 
     return scan_body(source)
@@ -65,4 +65,6 @@ def as_constant(attribute: Attribute) -> Node:
 def _source(file: SourceFile) -> Source:
     if len(file.text) > MAX_FILE_BYTES:
         raise too_large(file.name)
+    if file.text.startswith("\ufeff"):
+        file = SourceFile(file.name, file.text[1:])
     return Source(file, file.text)

@@ -30,7 +30,7 @@ def new_parser(start: str) -> Any:
 def _configurations() -> dict[str, ParseConf[int]]:
     tables = load_tables(user_cache_folder())
     builders: dict[Any, Any] = {}
-    rules = []
+    rules: list[Rule] = []
     for origin, name, symbols in tables["rules"]:
         rule = _Rule(NonTerminal(origin), [Symbol(each) for each in symbols], len(rules))
         builders[rule] = builder_for(name, symbols)

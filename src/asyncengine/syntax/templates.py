@@ -10,6 +10,7 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.syntax import nodes
 from asyncengine.syntax.lexicon import NAME, SPACE, check_name
 from asyncengine.syntax.limits import MAX_NESTING, nested_too_deeply
+from asyncengine.syntax.messages import stray_character
 from asyncengine.syntax.nodes import Literal, Node
 from asyncengine.syntax.tokens import Source, Token
 from asyncengine.values.value import string
@@ -21,6 +22,8 @@ _QUOTED_TEXT: Final = re.compile(r'(?:[^"\\$%\r\n]++|\\[^\r\n]|\$\$\{|%%\{|[$%](
 _LINE_TEXT: Final = re.compile(r"(?:[^$%\n]++|\$\$\{|%%\{|[$%](?!\{))*+\n?")
 _ESCAPE: Final = re.compile(r"\$\$\{|%%\{|\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _ESCAPES: Final = {"$${": "${", "%%{": "%{", r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\"": '"', "\\\\": "\\"}
+_SIGN_AT_LINE_END: Final = re.compile(r"(?:[$%][ \t]|(?<![$%])[$%]\r)(\r?\n)\Z")
+_LONE_CR: Final = re.compile(r"\r(?=[^\n])")
 _HEREDOC: Final = re.compile(rf"<<(-?)({NAME})\r?\n")
 _GAP: Final = r"(?:[ \t\n]|\r\n|(?:#|//)[^\n]*+|/\*(?s:.*?)\*/)*+"
 _DIRECTIVE: Final = re.compile(rf"{_GAP}({NAME})")
@@ -72,6 +75,8 @@ def heredoc(source: Source, start: int, nesting: int, scan: ScanEmbedded) -> tup
         end = text.find("\n", reader.position)
         end = len(text) if end < 0 else end
         if text[reader.position : end].strip(SPACE) == marker:
+            if stray := _LONE_CR.search(text, start, end):
+                raise stray_character(source, stray.start())
             if header[1]:
                 _remove_indent(reader.pieces)
             return _assemble(source, reader.pieces, source.range(start, end)), end
@@ -120,7 +125,7 @@ class _Reader:
         if source.text.startswith("~", self.position):
             self.position += 1
             if self.pieces and isinstance(before := self.pieces[-1], _Text):
-                before.text = before.text.rstrip(SPACE)
+                _strip_end(before)
         keyword = self._read_keyword(opener) if opener.text == "%{" else ""
         names = self._read_loop_names(opener) if keyword == "for" else ()
         if keyword in ("", "if", "for"):
@@ -182,6 +187,12 @@ class _Reader:
 
 def _invalid_directive(detail: str, range: SourceRange) -> ConfigurationError:
     return ConfigurationError.of("Invalid template directive", detail, range)
+
+
+def _strip_end(piece: _Text) -> None:
+    # OpenTofu keeps a lone space or CR between a `$` or `%` and the line end. A plan must not differ.
+    kept = _SIGN_AT_LINE_END.search(piece.text[-4:])
+    piece.text = piece.text[: -len(kept[1])] if kept else piece.text.rstrip(SPACE)
 
 
 def _remove_indent(pieces: list[_Text | _Sequence]) -> None:

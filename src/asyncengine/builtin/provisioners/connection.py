@@ -11,6 +11,7 @@ from asyncengine.values.types import BOOL, NUMBER, STRING
 from asyncengine.values.value import Value
 
 DEFAULT_TIMEOUT: Final = 300.0
+_SCRIPT_PATH: Final = "/tmp/terraform_%RAND%.sh"
 
 _ENDPOINT: Final = {"port": NUMBER} | dict.fromkeys(
     ("host", "user", "password", "private_key", "certificate", "host_key"), STRING
@@ -75,7 +76,7 @@ def read_connection(value: Value | None) -> Connection:
     return Connection(
         tuple(route),
         _seconds(settings["timeout"]) if "timeout" in settings else DEFAULT_TIMEOUT,
-        settings.get("script_path", "/tmp/terraform_%RAND%.sh"),
+        settings.get("script_path", _SCRIPT_PATH),
         settings.get("agent"),
         settings.get("agent_identity"),
     )

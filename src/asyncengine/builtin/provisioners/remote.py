@@ -16,7 +16,7 @@ from asyncengine.builtin.provisioners.arguments import given
 from asyncengine.builtin.provisioners.connection import Connection, check_supported, read_connection
 from asyncengine.builtin.provisioners.stopping import finishes_before_stop, stopped
 from asyncengine.builtin.provisioners.transcript import Transcript
-from asyncengine.builtin.provisioners.uploads import Upload, list_uploads, read_local, remote_path
+from asyncengine.builtin.provisioners.uploads import Upload, plan_upload, read_local, remote_path
 from asyncengine.errors import ProviderError
 from asyncengine.providers.protocol import Host
 from asyncengine.providers.provisioner import Output, Provisioner
@@ -69,17 +69,22 @@ class File(Provisioner):
     async def provision(self, host: Host, config: Value, connection: Value | None, output: Output) -> None:
         self.validate(config, connection)
         settings, arguments = read_connection(connection), given(config)
-        for name in ("destination", "source"):
-            if arguments.get(name) == "" or (name == "destination" and name not in arguments):
-                raise ProviderError.of(f"The file provisioner's {name} is empty")
-        if "content" in arguments:
-            uploads = [Upload("tf-file-content", arguments["content"].encode())]
+        if not arguments.get("destination") or arguments.get("source") == "":
+            raise ProviderError.of("The file provisioner's source or destination is empty")
+        destination, source = remote_path(arguments["destination"]), arguments.get("source")
+        if source is None:
+            upload = Upload("tf-file-content", arguments["content"].encode())
         else:
-            source = arguments["source"]
-            contents_only = os.path.basename(source) in ("", ".", "..")
-            uploads = await anyio.to_thread.run_sync(list_uploads, _local_path(host, source), contents_only)
-        destination = remote_path(arguments["destination"])
-        await _over_ssh("file", host, settings, output, lambda session: session.upload(uploads, destination))
+            upload = await anyio.to_thread.run_sync(plan_upload, _local_path(host, source))
+
+        async def send(session: "Session") -> None:
+            # `folder/` stands for what is in the folder.
+            if source and isinstance(upload.content, list) and os.path.basename(source) in ("", ".", ".."):
+                await session.upload(upload.content, destination, make_folder=True)
+            else:
+                await session.upload([upload], destination)
+
+        await _over_ssh("file", host, settings, output, send)
 
 
 def _check(provisioner: str, config: Value, choices: tuple[str, ...], connection: Value | None) -> None:

@@ -41,11 +41,12 @@ class Session:
             return "gave no exit status before the connection closed"
         return f"failed with exit status {process.exit_status}" if process.exit_status else None
 
-    async def upload(self, uploads: Sequence[Upload], destination: str) -> None:
+    async def upload(self, uploads: Sequence[Upload], destination: str, *, make_folder: bool = False) -> None:
+        target = shlex.quote(destination)
+        # Given several files and no folder, scp would write each over the last.
+        command = f"mkdir -p {target} && scp -rt {target}" if make_folder else f"scp -rt {target}"
         try:
-            process: _Process = await self._connection.create_process(
-                f"scp -rt {shlex.quote(destination)}", encoding=None
-            )
+            process: _Process = await self._connection.create_process(command, encoding=None)
             await _confirm(process)
             for each in uploads:
                 await _send(process, each)
@@ -117,5 +118,5 @@ async def _confirm(process: _Process) -> None:
         detail = "The host's answer is not scp's. Its shell may print something when it starts."
     else:
         printed = (await process.stderr.read(1024)).decode(errors="replace")
-        detail = f"scp ended early on the host, where it must be installed. {printed}"
+        detail = f"The host's scp, which must be installed, did not run to its end. {printed}"
     raise ProviderError.of(_UPLOAD_FAILED, detail.strip())

@@ -42,11 +42,10 @@ def read_local(path: Path) -> bytes:
         return path.read_bytes()
 
 
-def list_uploads(source: Path, contents_only: bool) -> list[Upload]:
+def plan_upload(source: Path) -> Upload:
     """Follows symbolic links."""
     with reading(source):
-        upload = _upload(source, ())
-    return upload.content if contents_only and isinstance(upload.content, list) else [upload]
+        return _upload(source, ())
 
 
 def _upload(path: Path, ancestors: tuple[tuple[int, int], ...]) -> Upload:
