@@ -35,9 +35,7 @@ class Argument:
         try:
             return convert(value, self.type)
         except ConversionError as error:
-            # The path to the fault may pass through map keys, which are part of a secret.
-            reason = f"it does not fit the type, {self.type}" if value.deep_marks else str(error).rstrip(".")
-            detail = f'The value of "{self.name}" is unsuitable: {reason}.'
+            detail = f'The value of "{self.name}" is unsuitable: {error}.'
             raise EvaluationError.of("Wrong type for an argument", detail, self.expression.range) from None
 
 

@@ -187,9 +187,8 @@ def converted(variable: Variable, value: Value, summary: str, range: SourceRange
         return variable.constraint.convert(value)
     except ConversionError as error:
         # The path to the fault may pass through map keys, which are part of the secret.
-        is_hidden = _is_secret(variable) or value.deep_marks
-        reason = f"it does not fit the type, {variable.constraint.type}" if is_hidden else str(error)
-        raise _refusal(variable, summary, f"The value is unsuitable: {reason.rstrip('.')}.", range) from None
+        reason = error.problem if _is_secret(variable) else error
+        raise _refusal(variable, summary, f"The value is unsuitable: {reason}.", range) from None
 
 
 def _refusal(variable: Variable, summary: str, detail: str, range: SourceRange | None) -> ConfigurationError:

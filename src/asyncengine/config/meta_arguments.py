@@ -12,7 +12,7 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import as_reference, compile_expression
 from asyncengine.language.scope import Kind, Reference
 from asyncengine.syntax.api import as_static
-from asyncengine.syntax.nodes import Attribute, Node
+from asyncengine.syntax.nodes import Attribute, Literal, Node
 
 _CONDITION = Shape(("condition", "error_message"), required=("condition", "error_message"))
 _NO_REPETITION = Repetition()
@@ -85,6 +85,9 @@ def read_provider_argument(section: Section) -> ProviderReference | None:
 
 
 def _provider_argument(attribute: Attribute, problems: Problems) -> ProviderReference:
+    if isinstance(attribute.json, Literal) and text_of(attribute.json) is None:
+        detail = "In JSON, name the provider with a string."
+        raise ConfigurationError.of("Invalid provider reference", detail, attribute.json.range)
     return provider_reference(as_static(attribute), problems)
 
 

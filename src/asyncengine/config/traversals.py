@@ -1,5 +1,6 @@
 """Addresses, keywords and lists that are written like expressions but never evaluated."""
 
+import json
 from collections.abc import Sequence
 
 from asyncengine.addresses import Mode, Resource
@@ -8,7 +9,7 @@ from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import ConfigurationError
 from asyncengine.syntax.api import as_static, parse_expression
 from asyncengine.syntax.nodes import Attribute, GetAttribute, Index, Literal, Name, Node, TupleLiteral
-from asyncengine.values.types import NUMBER, STRING
+from asyncengine.values.types import BOOL, NUMBER, STRING
 from asyncengine.values.value import Key
 
 # An attribute's name, or the expression between square brackets.
@@ -21,6 +22,9 @@ def steps_of(node: Node) -> list[Step]:
     while isinstance(node, GetAttribute | Index):
         steps.append(node.name if isinstance(node, GetAttribute) else node.key)
         node = node.source
+    if isinstance(node, Literal) and (node.value.is_null or node.value.type is BOOL):
+        # Here a keyword is a name like any other: there is a provider called null.
+        return [json.dumps(node.value.data), *reversed(steps)]
     return [node.name, *reversed(steps)] if isinstance(node, Name) else []
 
 
