@@ -62,3 +62,11 @@ class Doubt:
 
     address: ObjectAddress
     action: str  # "create", "update" or "delete"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredJournal:
+    id: str
+    location: str  # for messages
+    data: bytes = field(repr=False)
+    live: bool  # the run that writes it has not ended

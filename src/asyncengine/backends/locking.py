@@ -1,0 +1,48 @@
+"""Opens a workspace's store, and waits for its lock."""
+
+import re
+from pathlib import Path
+from typing import Final
+
+import anyio
+from anyio import to_thread
+
+from asyncengine.backends.store import Backend, LockHeldError, LockInfo, Store
+from asyncengine.backends.tasks import call_store
+from asyncengine.errors import ConfigurationError
+from asyncengine.graph.stop import StopContext
+
+_FIRST_PAUSE: Final = 0.05
+_LONGEST_PAUSE: Final = 2.0
+# What a URL's path segment holds without escaping. The name becomes part of paths and keys.
+_WORKSPACE_NAME = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._~$&+:=@-]{1,255}")
+
+
+def is_workspace_name(name: str) -> bool:
+    return _WORKSPACE_NAME.fullmatch(name) is not None
+
+
+def open_store(backend: Backend, workspace: str, directory: Path) -> Store:
+    if not is_workspace_name(workspace):
+        raise ConfigurationError.of(
+            "Invalid workspace name",
+            f"{workspace!r} is not allowed. Use up to 255 ASCII letters, digits and any of -_.~$&+:=@.",
+        )
+    return backend._store(workspace, directory)
+
+
+async def acquire(store: Store, operation: str, timeout: float, stop: StopContext | None = None) -> None:  # noqa: ASYNC109
+    deadline = anyio.current_time() + timeout
+    pause = _FIRST_PAUSE
+    stop = stop or StopContext()
+    while True:
+        info = await to_thread.run_sync(LockInfo.new, operation, store.location)
+        try:
+            return await call_store(store, store.lock(info))
+        except LockHeldError:
+            remaining = deadline - anyio.current_time()
+            if remaining <= 0:
+                raise
+        await stop.sleep(min(pause, remaining))
+        stop.check()
+        pause = min(pause * 2, _LONGEST_PAUSE)

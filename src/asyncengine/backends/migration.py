@@ -1,0 +1,104 @@
+"""Copies every workspace's state from one backend to another."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anyio import to_thread
+
+from asyncengine.backends.locking import open_store
+from asyncengine.backends.session import Session, open_session
+from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
+from asyncengine.backends.workspaces import list_workspaces
+from asyncengine.errors import StateError
+from asyncengine.state.model import State
+
+Confirm = Callable[[str], Awaitable[bool]]
+
+
+async def occupied_workspaces(backend: Backend, directory: Path) -> list[str]:
+    names = await list_workspaces(backend, directory)
+    return [name for name in names if await _is_occupied(backend, name, directory)]
+
+
+async def _is_occupied(backend: Backend, name: str, directory: Path) -> bool:
+    async with open_session(
+        backend, name, directory=directory, operation="read", write=False, lock=False
+    ) as held:
+        return bool(held.state.objects or held.state.outputs or held.doubts or held.unfitting_journals)
+
+
+@dataclass(frozen=True)
+class Migration:
+    source: Backend
+    target: Backend
+    directory: Path
+    lock: bool = True
+    lock_timeout: float = 0
+    _copied: dict[str, str] = field(default_factory=dict, init=False)  # fingerprints, by workspace
+
+    async def moves(self, name: str) -> bool:
+        """False if both backends keep this workspace in one place, as after a change of password."""
+        stores = [open_store(backend, name, self.directory) for backend in (self.source, self.target)]
+        return await to_thread.run_sync(lambda: stores[0].identity() != stores[1].identity())
+
+    async def run(self, confirm: Confirm | None, *, empty_source: bool) -> list[str]:
+        """With `empty_source`, what was copied is left only in a backup, so that nobody copies it again."""
+        names = [
+            name for name in await list_workspaces(self.source, self.directory) if await self.moves(name)
+        ]
+        occupied = [name for name in names if await _is_occupied(self.source, name, self.directory)]
+        present = await list_workspaces(self.target, self.directory)
+        empty = [name for name in names if name not in {*occupied, *present, DEFAULT_WORKSPACE}]
+        if not occupied and (empty_source or not empty):
+            return []
+        for name in [*occupied, *empty]:
+            open_store(self.target, name, self.directory)  # refuses a workspace that it can't hold
+        if occupied and confirm and not await confirm(await self._question(occupied)):
+            return ["The old backend's states were not copied, and are where they were."]
+        messages = [await self._copy(name) for name in [*occupied, *empty]]
+        for name in occupied if empty_source else ():
+            await self._empty(name)
+        return [message for lines in messages for message in lines]
+
+    async def _question(self, names: list[str]) -> str:
+        taken = [name for name in names if await _is_occupied(self.target, name, self.directory)]
+        loss = f" That overwrites the state that it has for {_listed(taken)}." if taken else ""
+        return f"Copy the state of {_listed(names)} to the new backend?{loss}"
+
+    async def _copy(self, name: str) -> list[str]:
+        async with (
+            self._open(self.source, name, write=False) as source,
+            self._open(self.target, name, write=True) as target,
+        ):
+            await target.push(source.state, force=True)
+            await target.adopt_doubts(source.doubts)
+            self._copied[name] = source.fingerprint
+            copied = f'Copied the state of workspace "{name}" to {target.location}.'
+            return [copied, *map(str, source.warnings)]
+
+    async def _empty(self, name: str) -> None:
+        async with self._open(self.source, name, write=True) as source:
+            if source.fingerprint != self._copied[name]:
+                raise StateError.of(
+                    "The state changed while it was being moved",
+                    f"{source.location} was kept. Run init again.",
+                )
+            source.settle([doubt.address for doubt in source.doubts])
+            await source.replace(State())
+
+    def _open(self, backend: Backend, name: str, *, write: bool) -> AbstractAsyncContextManager[Session]:
+        return open_session(
+            backend,
+            name,
+            directory=self.directory,
+            operation="migrate-state",
+            write=write,
+            lock=self.lock,
+            lock_timeout=self.lock_timeout,
+        )
+
+
+def _listed(names: list[str]) -> str:
+    return ("workspace " if len(names) == 1 else "workspaces ") + ", ".join(f'"{name}"' for name in names)

@@ -1,0 +1,57 @@
+"""The last resort for a state that its backend would not take."""
+
+import itertools
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from asyncengine.backends.files import create_durably
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.state.file import encode_state
+from asyncengine.state.model import Doubt, State
+
+
+def rescue(state: State, doubts: Sequence[Doubt], directory: Path) -> Diagnostic:
+    """Writes the state wherever there is room, and says where. Blocks."""
+    data = encode_state(replace(state, lineage=state.lineage or str(uuid.uuid4()), serial=state.serial + 1))
+    calls = "".join(f" The {doubt.action} of {doubt.address} is in doubt." for doubt in doubts)
+    for place in _places(directory):
+        with suppress(OSError):
+            path = _write_new(place, data)
+            return Diagnostic(
+                "The state could not be saved",
+                f"All that this run knows is in {path}. When storage works again, and before any other "
+                f'apply, run "asyncengine state push {path}".{calls}',
+            )
+    return Diagnostic(
+        "The state could not be saved anywhere",
+        f"Neither {directory} nor a temporary folder had room for errored.tfstate. The next run recovers "
+        f"what reached the journal, and names the calls whose results did not.{calls}",
+    )
+
+
+def _places(directory: Path) -> Iterator[Path]:
+    yield directory
+    # They are often different file systems, so one may have room when another is full.
+    for parent in (None, "/var/tmp", "/dev/shm"):
+        try:
+            folder = tempfile.mkdtemp(prefix="asyncengine-", dir=parent)
+        except OSError:
+            continue
+        yield Path(folder)
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _write_new(folder: Path, data: bytes) -> Path:
+    """An earlier errored.tfstate may be the only copy of something, so it is never overwritten."""
+    for attempt in itertools.count(1):
+        path = folder / ("errored.tfstate" if attempt == 1 else f"errored-{attempt}.tfstate")
+        with suppress(FileExistsError):
+            create_durably(path, data)
+            break
+    return path

@@ -1,0 +1,103 @@
+"""States in an S3 bucket, laid out and locked as OpenTofu's `s3` backend does it."""
+
+import base64
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
+
+from asyncengine.backends.settings import Settings, invalid, require_extra, with_defaults
+from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
+from asyncengine.backends.urls import is_web_url
+
+if TYPE_CHECKING:
+    from asyncengine.backends.aws import Clients
+    from asyncengine.backends.s3_store import S3Store
+
+_VARIABLES: Final = {
+    "region": "AWS_REGION",
+    "sse_customer_key": "AWS_SSE_CUSTOMER_KEY",
+    "custom_ca_bundle": "AWS_CA_BUNDLE",
+    "retry_mode": "AWS_RETRY_MODE",
+}
+_OLD_ENDPOINTS: Final = {"s3": "endpoint", "dynamodb": "dynamodb_endpoint", "sts": "sts_endpoint"}
+
+
+class S3Backend(Backend):
+    """Takes the settings of a `backend "s3"` block. `env` stands in for the process's environment."""
+
+    def __init__(
+        self, bucket: str, key: str, *, env: Mapping[str, str] | None = None, **settings: Any
+    ) -> None:
+        require_extra("botocore", "s3")
+        self._env = dict(os.environ if env is None else env)
+        given = with_defaults("s3", {"bucket": bucket, "key": key, **settings}, self._env, _VARIABLES)
+        given.setdefault("region", self._env.get("AWS_DEFAULT_REGION", ""))
+        prefix = settings.get("workspace_key_prefix")  # the one setting for which empty is not unset
+        given.setdefault("workspace_key_prefix", "env:" if prefix is None else "")
+        given["endpoints"] = {service: _endpoint(service, given, self._env) for service in _OLD_ENDPOINTS}
+        _check(given)
+        self._settings = given
+
+    def __repr__(self) -> str:
+        return f"S3Backend({self._settings['bucket']!r}, {self._settings['key']!r})"
+
+    @cached_property
+    def _clients(self) -> "Clients":
+        from asyncengine.backends.aws import Clients
+
+        return Clients(self._settings, self._env)
+
+    def _store(self, workspace: str, directory: Path) -> "S3Store":
+        from asyncengine.backends.s3_store import S3Store
+
+        return S3Store(self._clients, self._settings, workspace)
+
+    async def _workspaces(self, directory: Path) -> list[str]:
+        return await self._store(DEFAULT_WORKSPACE, directory).workspaces()
+
+
+def _endpoint(service: str, settings: Settings, env: Mapping[str, str]) -> str | None:
+    url: str | None = (
+        settings.get("endpoints", {}).get(service)
+        or settings.get(_OLD_ENDPOINTS[service])
+        or env.get(f"AWS_ENDPOINT_URL_{service.upper()}")
+        or env.get(f"AWS_{service.upper()}_ENDPOINT")
+        or env.get("AWS_ENDPOINT_URL")
+    )
+    url = f"https://{url}" if url and "://" not in url else url
+    if url and not is_web_url(url):
+        raise invalid(f"The endpoint for {service} must be an http:// or https:// URL.")
+    return url or None
+
+
+def _check(settings: Settings) -> None:
+    for name in ("bucket", "key", "region"):
+        if not settings.get(name):
+            raise invalid(f'The s3 backend needs "{name}"{", or AWS_REGION" if name == "region" else ""}.')
+    for name in ("key", "workspace_key_prefix"):
+        if settings[name] and {"", ".", ".."} & set(settings[name].split("/")):
+            raise invalid(f'"{name}" can\'t start or end with "/", or hold "//", "./" or "../".')
+    for first, second in (
+        ("kms_key_id", "sse_customer_key"),
+        ("allowed_account_ids", "forbidden_account_ids"),
+    ):
+        if settings.get(first) and settings.get(second):
+            raise invalid(f'Set only one of "{first}" and "{second}".')
+    if ("access_key" in settings) != ("secret_key" in settings):
+        raise invalid('"access_key" and "secret_key" go together.')
+    for name in ("shared_credentials_files", "shared_config_files"):
+        if len(settings.get(name, ())) > 1:
+            raise invalid(f'More than one file in "{name}" is not supported.')
+    if "assume_role" in settings and not settings["assume_role"].get("role_arn"):
+        raise invalid('"assume_role" needs "role_arn".')
+    if "sse_customer_key" in settings and not _is_aes_key(settings["sse_customer_key"]):
+        raise invalid('"sse_customer_key" must be 32 bytes in base64.')
+
+
+def _is_aes_key(text: str) -> bool:
+    try:
+        return len(base64.b64decode(text, validate=True)) == 32
+    except ValueError:
+        return False

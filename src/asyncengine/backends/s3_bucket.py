@@ -1,0 +1,127 @@
+"""The objects of an S3 bucket, and the two kinds of lock that OpenTofu takes on one. It all blocks."""
+
+import base64
+from typing import Any, Protocol
+from urllib.parse import urlencode
+
+from botocore.exceptions import ClientError
+
+from asyncengine.backends.aws import Clients
+from asyncengine.backends.settings import Settings
+from asyncengine.backends.store import LockInfo
+
+
+def error_code(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code", ""))
+
+
+class Bucket:
+    def __init__(self, clients: Clients, settings: Settings) -> None:
+        self.name: str = settings["bucket"]
+        self._clients, self._settings = clients, settings
+        self._reading: dict[str, Any] = {"Bucket": self.name}
+        self._writing: dict[str, Any] = {"ACL": settings["acl"]} if "acl" in settings else {}
+        if not settings.get("encrypt"):
+            return
+        if "kms_key_id" in settings:
+            self._writing |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": settings["kms_key_id"]}
+        elif "sse_customer_key" in settings:
+            key = base64.b64decode(settings["sse_customer_key"])
+            self._reading |= {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": key}
+        else:
+            self._writing["ServerSideEncryption"] = "AES256"
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return bytes(self._clients.get("s3").get_object(Key=key, **self._reading)["Body"].read())
+        except ClientError as error:
+            if error_code(error) == "NoSuchKey":
+                return None
+            raise
+
+    def put(self, key: str, data: bytes, tags: str = "state_tags", **options: Any) -> None:
+        options |= self._reading | self._writing
+        if self._settings.get(tags):
+            options["Tagging"] = urlencode(self._settings[tags])
+        self._clients.get("s3").put_object(Key=key, Body=data, ContentType="application/json", **options)
+
+    def delete(self, key: str) -> None:
+        self._clients.get("s3").delete_object(Bucket=self.name, Key=key)
+
+    def keys_under(self, prefix: str) -> list[str]:
+        pages = (
+            self._clients.get("s3").get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
+        )
+        return sorted(entry["Key"] for page in pages for entry in page.get("Contents", ()))
+
+
+class Table:
+    """A DynamoDB table whose key is `LockID`, and whose values are strings."""
+
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients, self._name = clients, name
+
+    def get(self, key: str) -> dict[str, str]:
+        reply = self._call("get_item", Key={"LockID": {"S": key}}, ConsistentRead=True)
+        return {name: value.get("S", "") for name, value in reply.get("Item", {}).items()}
+
+    def put(self, key: str, values: dict[str, str], **options: Any) -> None:
+        item = {name: {"S": value} for name, value in {"LockID": key, **values}.items()}
+        self._call("put_item", Item=item, **options)
+
+    def delete(self, key: str) -> None:
+        self._call("delete_item", Key={"LockID": {"S": key}})
+
+    def _call(self, method: str, **options: Any) -> Any:
+        return getattr(self._clients.get("dynamodb"), method)(TableName=self._name, **options)
+
+
+class Lock(Protocol):
+    def take(self, info: LockInfo) -> bool: ...
+
+    def holder(self) -> LockInfo | None: ...
+
+    def release(self) -> None: ...
+
+
+class ObjectLock:
+    def __init__(self, bucket: Bucket, state_key: str) -> None:
+        self._bucket, self._key = bucket, f"{state_key}.tflock"
+
+    def take(self, info: LockInfo) -> bool:
+        try:
+            self._bucket.put(self._key, info.encode(), "lock_tags", IfNoneMatch="*")
+        except ClientError as error:
+            if error_code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
+                return False
+            raise
+        return True
+
+    def holder(self) -> LockInfo | None:
+        data = self._bucket.get(self._key)
+        return None if data is None else LockInfo.decode(data)
+
+    def release(self) -> None:
+        self._bucket.delete(self._key)
+
+
+class TableLock:
+    def __init__(self, table: Table, key: str) -> None:
+        self._table, self._key = table, key
+
+    def take(self, info: LockInfo) -> bool:
+        try:
+            values = {"Info": info.encode().decode()}
+            self._table.put(self._key, values, ConditionExpression="attribute_not_exists(LockID)")
+        except ClientError as error:
+            if error_code(error) == "ConditionalCheckFailedException":
+                return False
+            raise
+        return True
+
+    def holder(self) -> LockInfo | None:
+        item = self._table.get(self._key)
+        return LockInfo.decode(item.get("Info")) if item else None
+
+    def release(self) -> None:
+        self._table.delete(self._key)

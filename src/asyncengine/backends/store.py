@@ -1,0 +1,153 @@
+"""What each kind of storage provides. The rules that keep a state safe are in the session, once."""
+
+import json
+import os
+import uuid
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Final, Self
+
+from asyncengine.errors import LockError
+from asyncengine.state.model import StoredJournal
+from asyncengine.version import LANGUAGE_VERSION
+
+DEFAULT_WORKSPACE: Final = "default"
+_LOCK_FIELDS: Final = ("ID", "Operation", "Info", "Who", "Version", "Created", "Path")
+
+
+@dataclass(frozen=True, slots=True)
+class LockInfo:
+    """Who holds a lock, in the form that OpenTofu shows to those who wait for it."""
+
+    id: str = ""
+    operation: str = ""
+    info: str = ""
+    who: str = ""
+    version: str = ""
+    created: str = ""
+    path: str = ""
+
+    @classmethod
+    def new(cls, operation: str, path: str) -> Self:
+        """Looks up the user's name, which may block."""
+        import pwd
+
+        try:
+            user = pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            user = str(os.getuid())
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        who = f"{user}@{os.uname().nodename}"
+        return cls(str(uuid.uuid4()), operation, "asyncengine", who, LANGUAGE_VERSION, now, path)
+
+    @classmethod
+    def decode(cls, data: bytes | str | None) -> Self:
+        """Whatever is legible of it."""
+        try:
+            document = json.loads(data or "")
+            return cls(*(str(document.get(name) or "") for name in _LOCK_FIELDS))
+        except (ValueError, AttributeError):
+            return cls()
+
+    def encode(self) -> bytes:
+        values = (self.id, self.operation, self.info, self.who, self.version, self.created, self.path)
+        return json.dumps(dict(zip(_LOCK_FIELDS, values, strict=True))).encode()
+
+
+class LockHeldError(LockError):
+    """Worth trying again: somebody else has the lock now."""
+
+    @classmethod
+    def by(cls, holder: LockInfo, location: str) -> Self:
+        facts = {
+            "ID": holder.id,
+            "operation": holder.operation,
+            "held by": holder.who,
+            "since": holder.created,
+        }
+        known = ", ".join(f"{name} {fact}" for name, fact in facts.items() if fact)
+        return cls.of(
+            "The state is locked",
+            f"Another run holds the lock on {location}{f' ({known})' if known else ''}. "
+            "Try again when it has ended, or wait for it with -lock-timeout.",
+        )
+
+
+def lock_lost(location: str) -> LockError:
+    return LockError.of("The state lock was lost", f"This run no longer holds the lock on {location}.")
+
+
+def wrong_lock_id(lock_id: str, holder: LockInfo, location: str) -> LockError:
+    return LockError.of(
+        "The lock ID does not match",
+        f"The lock on {location} has the ID {holder.id!r}, not {lock_id!r}. It was left in place.",
+    )
+
+
+def not_locked(location: str) -> LockError:
+    return LockError.of("The state is not locked", f"Nobody holds a lock on {location}.")
+
+
+class Store(ABC):
+    """One workspace's state, journals and lock, for one session, which makes one call at a time.
+
+    A write is durable when it returns. A failure is a StateError or an OSError, and a failed write may
+    or may not have happened. A store whose lock was lost refuses to write.
+    """
+
+    location: str  # for messages, so without secrets
+    # The least time from a journalled change to the next full write; None for no such writes.
+    save_interval: float | None = 20.0
+    # Those writes also wait this many times their own cost, so that they stay about 3% of a run.
+    save_pause_factor = 30
+
+    def identity(self) -> object:
+        """Equal for two stores of the same state. It may block."""
+        return self.location
+
+    @abstractmethod
+    async def lock(self, info: LockInfo) -> None:
+        """One attempt. Raises LockHeldError."""
+
+    @abstractmethod
+    async def force_unlock(self, lock_id: str) -> None: ...
+
+    @abstractmethod
+    async def read_state(self) -> bytes | None: ...
+
+    @abstractmethod
+    async def write_state(self, data: bytes) -> None:
+        """After a crash, `read_state` gives the old state or the new one, whole."""
+
+    @abstractmethod
+    async def read_journals(self) -> list[StoredJournal]: ...
+
+    @abstractmethod
+    async def append(self, journal: str, data: bytes) -> None:
+        """The first append creates the journal, which is live until this store closes."""
+
+    @abstractmethod
+    async def remove_journal(self, journal: str) -> None:
+        """It may be gone already."""
+
+    @abstractmethod
+    async def delete(self) -> None:
+        """Removes the workspace and its state."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Releases the lock, if it was taken, and all else."""
+
+
+class Backend(ABC):
+    """A place that keeps one state for each workspace. Its methods are not public."""
+
+    @abstractmethod
+    def _store(self, workspace: str, directory: Path) -> Store:
+        """Touches nothing yet."""
+
+    @abstractmethod
+    async def _workspaces(self, directory: Path) -> list[str]:
+        """Those that exist, with or without the default one."""

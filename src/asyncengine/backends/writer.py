@@ -1,0 +1,239 @@
+"""Makes a session's changes durable: appends to the journal, and writes the full state.
+
+One task does all the writing, so the steps below never interleave, and no caller's cancellation can
+cut one short. Records that arrive during a write share the next one.
+"""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Final
+
+from anyio import to_thread
+
+from asyncengine.addresses import ObjectAddress
+from asyncengine.backends.store import Store
+from asyncengine.backends.tasks import storage_error
+from asyncengine.errors import StateError
+from asyncengine.state.file import encode_state
+from asyncengine.state.journal import (
+    Begin,
+    Calls,
+    Checkpoint,
+    Record,
+    Revision,
+    Start,
+    Update,
+    as_doubts,
+    digest_of,
+    encode_records,
+)
+from asyncengine.state.model import State, StoredObject
+from asyncengine.state.recovery import Recovered, is_revision
+
+_SECONDS_PER_OBJECT: Final = 15e-6  # the cost of a full write, until one has been measured
+_MOST_INLINE: Final = 200  # more objects than this are encoded in a thread
+
+
+class Writer:
+    def __init__(self, store: Store, recovered: Recovered) -> None:
+        self.state = recovered.state
+        self.calls = Calls(doubts=dict(recovered.doubts))
+        self.saved = recovered.stored
+        self.revision = recovered.revision
+        self.failure: StateError | None = None
+        self._store = store
+        self._journal: str | None = None  # the one that takes appends
+        # To be removed in this order: a journal must outlast those that it replaces.
+        self._older = [*recovered.replaced, *recovered.absorbed]
+        self._attempted: tuple[State, Revision] | None = None  # a full write with no answer yet
+        self._queue: list[Record] = []
+        self._waiters: list[asyncio.Future[None]] = []
+        self._save_wanted = False
+        self._must_write = False
+        self._save_cost = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, record: Record) -> None:
+        """Changes what is in memory at once, and storage soon."""
+        self.calls.follow(record)
+        if isinstance(record, Update):
+            self.state.update(record.updates)
+            self._schedule_save()
+        self._queue.append(record)
+        self._wake()
+
+    def request_save(self, *, must_write: bool = False) -> None:
+        self._save_wanted = True
+        self._must_write |= must_write
+        self._wake()
+
+    async def durable(self) -> None:
+        """Returns when all that was added or requested so far is in storage."""
+        if not self.failure:
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            self._wake()
+            await waiter
+        if self.failure:
+            raise type(self.failure)(self.failure.diagnostics) from self.failure.__cause__
+
+    async def close(self) -> None:
+        """Saves for the last time. It tries after a failure too, since storage may be back."""
+        if self._task:
+            await asyncio.wait([self._task])
+        self._cancel_timer()
+        self.failure = StateError.of("The session has ended", "Its state can no longer be changed.")
+        try:
+            await self._save()
+        except OSError as error:
+            raise storage_error(error, self._store.location) from error
+
+    def _wake(self) -> None:
+        if self._task is None and not self.failure:
+            self._task = asyncio.create_task(self._work(), name="asyncengine state writer")
+
+    async def _work(self) -> None:
+        served: list[asyncio.Future[None]] = []
+        try:
+            while self._queue or self._waiters or self._save_wanted:
+                served, self._waiters = self._waiters, []
+                await (self._save() if self._save_wanted else self._flush())
+                _release(served)
+                await asyncio.sleep(0)  # those just released add their next records to this batch
+        except StateError as error:
+            self.failure = error
+        except OSError as error:
+            self.failure = storage_error(error, self._store.location)
+        except BaseException as error:
+            self.failure = StateError.of(
+                "State storage failed", f"Writing ended with {type(error).__name__}."
+            )
+            self.failure.__cause__ = error
+        finally:
+            self._task = None
+            if self.failure:
+                self._retire_journal()  # its last line may be torn, so nothing may follow it
+                _release([*served, *self._waiters])
+
+    async def _flush(self) -> None:
+        records, self._queue = self._queue, []
+        if records and self._journal:
+            await self._append(self._journal, records)
+        elif records:
+            await self._start_journal(self.state.copy(), self._copy_calls())
+
+    async def _save(self) -> None:
+        state, calls = self.state.copy(), self._copy_calls()
+        records, self._queue = self._queue, []
+        must_write, self._must_write, self._save_wanted = self._must_write, False, False
+        self._cancel_timer()
+        if must_write or await to_thread.run_sync(state.__ne__, self.saved):
+            started = time.monotonic()
+            await self._write_state(state, calls, records)
+            self._save_cost = time.monotonic() - started
+        self._retire_journal()
+        if calls.intents or calls.doubts:
+            await self._start_journal(self.saved, calls)
+        else:
+            await self._remove_older()
+
+    async def _write_state(self, state: State, calls: Calls, records: list[Record]) -> None:
+        if self._journal and records:
+            await self._append(self._journal, records)
+        await self._check_stored_state()
+        if not self._journal and (self._older or records or calls.intents or calls.doubts):
+            await self._start_journal(state, calls)
+        numbered_from = state.lineage, state.serial
+        state.lineage = state.lineage or self.saved.lineage or str(uuid.uuid4())
+        same_history = state.lineage == self.saved.lineage
+        state.serial = max(state.serial, self.saved.serial + 1 if same_history else 1)
+        data, revision = await to_thread.run_sync(_encode, state)
+        if self._journal:
+            await self._append(self._journal, [Checkpoint(revision)])
+        self._attempted = state, revision
+        await self._store.write_state(data)
+        self._attempted = None
+        self.saved, self.revision = state, revision
+        if (self.state.lineage, self.state.serial) == numbered_from:
+            self.state.lineage, self.state.serial = state.lineage, state.serial
+
+    async def _check_stored_state(self) -> None:
+        """Refuses to overwrite the work of a run that ignored the lock, or took it away."""
+        data, location = await self._store.read_state(), self._store.location
+
+        async def is_stored(revision: Revision) -> bool:
+            return await to_thread.run_sync(is_revision, data, revision, location)
+
+        if self._attempted and await is_stored(self._attempted[1]):
+            self.saved, self.revision = self._attempted
+        elif not await is_stored(self.revision):
+            raise StateError.of(
+                "The state was changed by another run",
+                f"{location} is no longer the state that this run read, so it was not overwritten.",
+            )
+
+    async def _start_journal(self, state: State, calls: Calls) -> None:
+        """Its first line holds all that the stored state lacks, so it replaces every older journal."""
+        records: list[Record] = [
+            Start(self.revision, tuple(self._older), as_doubts(calls.doubts)),
+            Update(await to_thread.run_sync(_differences, self.saved, state)),
+            *(Begin(address, action) for address, action in calls.intents.items()),
+        ]
+        self._journal = journal = f"{time.time_ns():016x}-{uuid.uuid4().hex[:8]}"
+        await self._append(journal, records)
+        await self._remove_older()
+
+    async def _append(self, journal: str, records: Sequence[Record]) -> None:
+        size = sum(len(record.updates) if isinstance(record, Update) else 1 for record in records)
+        inline = size <= _MOST_INLINE
+        data = encode_records(records) if inline else await to_thread.run_sync(encode_records, records)
+        await self._store.append(journal, data)
+
+    def _retire_journal(self) -> None:
+        if self._journal:
+            self._older.append(self._journal)
+            self._journal = None
+
+    async def _remove_older(self) -> None:
+        while self._older:
+            await self._store.remove_journal(self._older[0])
+            del self._older[0]
+
+    def _copy_calls(self) -> Calls:
+        return Calls(dict(self.calls.intents), dict(self.calls.doubts))
+
+    def _schedule_save(self) -> None:
+        if self._timer is None and self._store.save_interval is not None and not self.failure:
+            cost = max(self._save_cost, len(self.state.objects) * _SECONDS_PER_OBJECT)
+            pause = max(self._store.save_interval, cost * self._store.save_pause_factor)
+            self._timer = asyncio.get_running_loop().call_later(pause, self.request_save)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+
+def _release(waiters: list[asyncio.Future[None]]) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_result(None)
+
+
+def _encode(state: State) -> tuple[bytes, Revision]:
+    data = encode_state(state)
+    return data, Revision(state.lineage, state.serial, digest_of(data))
+
+
+def _differences(old: State, new: State) -> dict[ObjectAddress, StoredObject | None]:
+    changes: dict[ObjectAddress, StoredObject | None] = {
+        at: None for at in old.objects if at not in new.objects
+    }
+    for address, stored in new.objects.items():
+        before = old.objects.get(address)
+        if before is not stored and before != stored:
+            changes[address] = stored
+    return changes

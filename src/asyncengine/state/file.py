@@ -1,0 +1,211 @@
+"""State format 4, which OpenTofu and Terraform read and write too."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from typing import Any, Final
+
+from asyncengine.addresses import (
+    InstanceAddress,
+    Mode,
+    ModuleInstance,
+    ObjectAddress,
+    Resource,
+    format_module,
+    key_order,
+    parse_module,
+)
+from asyncengine.errors import AsyncEngineError, StateError
+from asyncengine.state.model import State, StoredObject, StoredOutput
+from asyncengine.state.objects import (
+    OWN_PROVIDER,
+    field,
+    format_provider_address,
+    object_from_json,
+    object_to_json,
+    parse_provider_address,
+)
+from asyncengine.values.json_codec import dumps, from_json, to_json, type_from_json, type_to_json
+from asyncengine.values.numbers import parse_number
+from asyncengine.version import LANGUAGE_VERSION
+
+__all__ = [
+    "decode_state",
+    "encode_state",
+    "parse_provider_address",
+    "read_json",
+    "state_from_json",
+    "state_to_json",
+]
+
+FORMAT_VERSION: Final = 4
+# The JSON library holds the interpreter for a whole call, so a large state is encoded in pieces.
+_PIECE: Final = 500
+
+_Members = list[tuple[ObjectAddress, StoredObject]]
+
+
+def encode_state(state: State) -> bytes:
+    resources = []
+    for head, instances in _resources(state):
+        pieces = [dumps(instances[at : at + _PIECE])[1:-1] for at in range(0, len(instances), _PIECE)]
+        resources.append(f'{dumps(head)[:-1]},"instances":[{",".join(pieces)}]}}')
+    start, checks = dumps(_preamble(state))[:-1], dumps(state.check_results)
+    text = f'{start},"resources":[{",".join(resources)}],"check_results":{checks}}}\n'
+    return text.encode(errors="backslashreplace")
+
+
+def state_to_json(state: State) -> dict[str, Any]:
+    resources = [{**head, "instances": instances} for head, instances in _resources(state)]
+    return {**_preamble(state), "resources": resources, "check_results": state.check_results}
+
+
+def _preamble(state: State) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        "terraform_version": LANGUAGE_VERSION,
+        "serial": state.serial,
+        "lineage": state.lineage,
+        "outputs": {name: _output_to_json(state.outputs[name]) for name in sorted(state.outputs)},
+    }
+
+
+def _output_to_json(output: StoredOutput) -> dict[str, Any]:
+    value = output.value
+    written = {"value": to_json(value, value.type), "type": type_to_json(value.type)}
+    return {**written, "sensitive": True} if output.sensitive else written
+
+
+def _resources(state: State) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
+    grouped: dict[tuple[ModuleInstance, Resource], _Members] = {}
+    for member in state.objects.items():
+        grouped.setdefault(member[0].instance[:2], []).append(member)
+    named = {(format_module(module), resource): members for (module, resource), members in grouped.items()}
+    for module, resource in sorted(named):
+        head: dict[str, Any] = {"module": module} if module else {}
+        head.update(mode=resource.mode.value, type=resource.type, name=resource.name)
+        yield head, _instances(named[module, resource], head)
+
+
+def _instances(members: _Members, resource: dict[str, Any]) -> list[dict[str, Any]]:
+    """Also names the provider in `resource`, unless each instance has to name its own."""
+    members.sort(key=lambda member: (key_order(member[0].instance.key), member[0].deposed or ""))
+    provider = members[0][1].provider
+    keyed = any(stored.provider_key is not None for _, stored in members)
+    if not keyed:
+        resource["provider"] = format_provider_address(provider)
+    instances = []
+    for (instance, deposed), stored in members:
+        head: dict[str, Any] = {} if instance.key is None else {"index_key": instance.key}
+        if deposed:
+            head["deposed"] = deposed
+        if keyed:
+            head["provider"] = format_provider_address(provider, stored.provider_key)
+        if stored.provider != provider:
+            head[OWN_PROVIDER] = format_provider_address(stored.provider, stored.provider_key)
+        instances.append(object_to_json(stored, head))
+    return instances
+
+
+def read_json(data: bytes) -> Any:
+    """JSON as an editor or a shell's redirection may have saved it. Raises ValueError."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        # Calling the hook, a Python function, lets the event loop's thread run during a long parse.
+        return json.loads(
+            data.decode("utf-16" if wide else "utf-8-sig"),
+            parse_float=parse_number,
+            parse_constant=parse_number,
+            object_hook=lambda parsed: parsed,
+        )
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 or UTF-16 text") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"the JSON breaks off at line {error.lineno}, column {error.colno}") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def decode_state(data: bytes, name: str) -> State:
+    """`name` is for messages. No bytes at all are an empty state, as they are to OpenTofu."""
+    if not data:
+        return State()
+    try:
+        document = read_json(data)
+    except ValueError as error:
+        raise _damaged(name, str(error)) from None
+    return state_from_json(document, name)
+
+
+def state_from_json(document: Any, name: str = "the state") -> State:
+    _check_format(document, name)
+    place = "its first fields"
+    try:
+        state = State(field(document, "lineage", str, ""), field(document, "serial", int, 0))
+        state.check_results = document.get("check_results")
+        for output, written in field(document, "outputs", dict, {}).items():
+            place = f"output {output!r}"
+            state.outputs[output] = _output_from_json(written)
+        place = "its list of resources"
+        for number, resource in enumerate(field(document, "resources", list, []), 1):
+            place = f"resource number {number}"
+            _read_resource(resource, state.objects)
+    except (ValueError, AsyncEngineError, RecursionError) as error:
+        raise _damaged(name, f"in {place}, {str(error).rstrip('.')}") from None
+    return state
+
+
+def _check_format(document: Any, name: str) -> None:
+    if type(document) is not dict:
+        raise _damaged(name, "it is not a JSON object")
+    if "encryption_version" in document or "encrypted_data" in document:
+        raise StateError.of(
+            "Encrypted state is not supported",
+            f"{name} uses OpenTofu's state encryption, and was left as it is. Decrypt it with OpenTofu.",
+        )
+    version = document.get("version")
+    if type(version) is not int:
+        raise _damaged(name, 'it has no "version" number')
+    if version != FORMAT_VERSION:
+        advice = "A newer program wrote it." if version > FORMAT_VERSION else "An OpenTofu apply upgrades it."
+        raise StateError.of(
+            "Unsupported state format version",
+            f"{name} has format version {version}, and was left as it is. "
+            f"Only version {FORMAT_VERSION} can be read. {advice}",
+        )
+
+
+def _output_from_json(written: Any) -> StoredOutput:
+    sensitive = field(written, "sensitive", bool, False)
+    try:
+        return StoredOutput(from_json(written.get("value"), type_from_json(written.get("type"))), sensitive)
+    except ValueError:
+        raise ValueError("the value does not fit its type") from None
+
+
+def _read_resource(document: Any, objects: dict[ObjectAddress, StoredObject]) -> None:
+    mode, kind, name = (field(document, part, str, "") for part in ("mode", "type", "name"))
+    if mode not in (Mode.MANAGED, Mode.DATA, Mode.EPHEMERAL) or not kind or not name:
+        raise ValueError("the mode, type or name is missing or wrong")
+    resource = Resource(Mode(mode), kind, name)
+    if resource.mode is Mode.EPHEMERAL:
+        return  # it stands for nothing that outlives a run
+    module = parse_module(field(document, "module", str, ""))
+    provider = field(document, "provider", str, "")
+    for instance in field(document, "instances", list, []):
+        deposed = field(instance, "deposed", str, "") or None
+        key = instance.get("index_key")
+        if key is not None and type(key) not in (int, str):
+            raise ValueError('"index_key" is neither a whole number nor a string')
+        address = ObjectAddress(InstanceAddress(module, resource, key), deposed)
+        if address in objects:
+            raise ValueError(f"{address} appears twice")
+        objects[address] = object_from_json(instance, provider)
+
+
+def _damaged(name: str, problem: str) -> StateError:
+    return StateError.of(
+        "The state is damaged",
+        f"{name} can't be read as a state: {problem}. It was left as it is. "
+        "Repair it, or restore it from a backup.",
+    )
