@@ -26,7 +26,7 @@ _MODULE = Shape(
     reserved=("locals", "provider"),
     open=True,
 )
-_LIFECYCLE = Shape(("enabled",))
+_LIFECYCLE = Shape(("enabled",), not_overridden=("enabled",))
 
 ProviderName = tuple[str, str | None]
 
@@ -87,7 +87,6 @@ def read_call(layers: Layers, problems: Problems) -> CallDraft | None:
     check_name(name, "module name", section.range, problems)
     source, version = section.required_expression("source"), section.expression("version")
     can_be_followed = len(problems.errors) == errors
-    lifecycle = section.layers("lifecycle")
     providers = section.attributes.get("providers")
     call = ModuleCall(
         name,
@@ -95,7 +94,7 @@ def read_call(layers: Layers, problems: Problems) -> CallDraft | None:
         source="",
         source_range=source.range,
         arguments=problems.attempt(_arguments, section) or {},
-        repetition=read_repetition(section, Section(lifecycle, _LIFECYCLE, problems) if lifecycle else None),
+        repetition=read_repetition(section, section.inner("lifecycle", _LIFECYCLE)),
         depends_on=read_depends_on(section),
         providers=problems.attempt(_passed_providers, providers, problems) if providers else None,
     )

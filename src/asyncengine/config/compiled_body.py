@@ -79,10 +79,9 @@ class Child:
         if self.repeat is None:
             return [(self.label, self.body.evaluate(scope, bindings))]
         collection = self.repeat.collection(scope, bindings)
-        marks = collection.marks
         if not collection.is_known:
             # A provider expects a single block to be there or not, so only its content is unknown.
-            return [("", self.body.unknown_content().marked(marks))] if nested.nesting in _SINGULAR else None
+            return [("", self.body.unknown_content())] if nested.nesting in _SINGULAR else None
         return list(self._repeat(self.repeat, collection, scope, bindings))
 
     def _repeat(
@@ -92,7 +91,11 @@ class Child:
         for key, element in elements(collection):
             iterator = object_of({"key": key.marked(marks), "value": element.marked(marks)})
             inner = {**bindings, repeat.iterator: iterator}
-            yield repeat.label_for(scope, inner), self.body.evaluate(scope, inner).marked(marks)
+            block = self.body.evaluate(scope, inner)
+            if marks:
+                written = {name: block.data[name].marked(marks) for name in self.body.ranges}
+                block = mapping(block.type, block.data | written)
+            yield repeat.label_for(scope, inner), block
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,5 +232,5 @@ def _numbered(
     numbered = []
     for offset, (label, block) in enumerate(blocks):
         position = unknown(NUMBER) if start is None else number(start + offset)
-        numbered.append((label, mapping(block.type, {**block.data, attribute: position}).marked(block.marks)))
+        numbered.append((label, mapping(block.type, {**block.data, attribute: position})))
     return numbered, None if start is None else start + len(blocks)

@@ -4,7 +4,7 @@ from asyncengine.addresses import Mode
 from asyncengine.config.meta_arguments import read_conditions
 from asyncengine.config.model import Lifecycle, ReplaceTrigger
 from asyncengine.config.problems import Problems
-from asyncengine.config.section import Layers, Section, Shape
+from asyncengine.config.section import Section, Shape
 from asyncengine.config.traversals import (
     Step,
     fixed_step,
@@ -19,43 +19,46 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression, compile_expression
 from asyncengine.language.scope import Kind
 from asyncengine.syntax.api import as_static
-from asyncengine.syntax.nodes import Attribute, Literal, Name, Node
+from asyncengine.syntax.nodes import Attribute, Block, Literal, Name, Node
 from asyncengine.values.value import Path, string
 
 _MANAGED_ONLY = ("create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by")
-LIFECYCLE = Shape((*_MANAGED_ONLY, "enabled"), {"precondition": 0, "postcondition": 0})
+LIFECYCLE = Shape(
+    (*_MANAGED_ONLY, "enabled"),
+    {"precondition": 0, "postcondition": 0},
+    not_overridden=("enabled", "replace_triggered_by"),
+)
 _NOT_RESOURCES = frozenset(kind.value for kind in Kind if kind is not Kind.RESOURCE) | {"tofu"}
 
 _Ignored = tuple[tuple[Path, SourceRange], ...]
 
 
-def read_lifecycle(section: Section, layers: Layers, mode: Mode) -> Lifecycle:
+def read_lifecycle(section: Section, mode: Mode) -> Lifecycle:
     problems = section.problems
     if mode is not Mode.MANAGED:
         for name in _MANAGED_ONLY:
             if attribute := section.attributes.pop(name, None):
                 detail = f'"{name}" applies to resource blocks only, and not to {mode} blocks.'
                 problems.error("Unsuitable lifecycle argument", detail, attribute.name_range)
-    everything, ignored = False, None
-    if "ignore_changes" in section.attributes:
-        everything, ignored = _read_ignore_changes(layers, problems)
+    everything, ignored = _read_ignore_changes(section)
     return Lifecycle(
         create_before_destroy=section.flag("create_before_destroy"),
         prevent_destroy=section.flag("prevent_destroy"),
         ignore_all_changes=everything,
-        ignore_changes=ignored or (),
+        ignore_changes=ignored,
         replace_triggered_by=_read_triggers(section),
         preconditions=read_conditions(section, "precondition"),
         postconditions=read_conditions(section, "postcondition"),
     )
 
 
-def _read_ignore_changes(layers: Layers, problems: Problems) -> tuple[bool, _Ignored]:
+def _read_ignore_changes(section: Section) -> tuple[bool, _Ignored]:
     """As in OpenTofu, an override can replace the list, but can neither empty it nor take back `all`."""
+    problems = section.problems
     everything = False
     ignored: _Ignored = ()
-    for layer in layers:
-        attribute = layer.body.take(("ignore_changes",), {}).attributes.get("ignore_changes")
+    for layer in section.own_layers if "ignore_changes" in section.attributes else ():
+        attribute = _argument(layer, "ignore_changes")
         if attribute is None:
             continue
         if _is_all(attribute):
@@ -65,6 +68,10 @@ def _read_ignore_changes(layers: Layers, problems: Problems) -> tuple[bool, _Ign
         paths = [(problems.attempt(_ignored_path, node, problems), node.range) for node in nodes]
         ignored = tuple((path, range) for path, range in paths if path) or ignored
     return everything, () if everything else ignored
+
+
+def _argument(block: Block, name: str) -> Attribute | None:
+    return block.body.take((name,), {}).attributes.get(name)
 
 
 def _is_all(attribute: Attribute) -> bool:

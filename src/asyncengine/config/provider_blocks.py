@@ -17,6 +17,7 @@ _PROVIDER = Shape(
     ("alias", "version", "for_each", "count", "depends_on", "source"),
     {"lifecycle": 0, "locals": 0, ESCAPE: 0},
     reserved=("count", "depends_on", "source", "lifecycle", "locals"),
+    not_overridden=("for_each",),
     open=True,
 )
 _ALIAS = Shape(("alias",), open=True)

@@ -92,10 +92,9 @@ def read_removed(block: Block, problems: Problems) -> Removed | None:
 
 
 def _read_destroy(section: Section) -> bool:
-    if layers := section.layers("lifecycle"):
-        lifecycle = Section(layers, _REMOVED_LIFECYCLE, section.problems)
-        if "destroy" in lifecycle.attributes:
-            return lifecycle.flag("destroy")
+    lifecycle = section.inner("lifecycle", _REMOVED_LIFECYCLE)
+    if lifecycle and "destroy" in lifecycle.attributes:
+        return lifecycle.flag("destroy")
     detail = "Its objects will be forgotten and not destroyed. Say so with lifecycle { destroy = false }."
     section.problems.warn("The removed block does not set destroy", detail, section.range)
     return False

@@ -40,8 +40,7 @@ def read_resource(layers: Layers, problems: Problems) -> ResourceBlock:
     type, name = layers[0].labels
     check_name(type, "resource type", section.range, problems)
     check_name(name, "resource name", section.range, problems)
-    lifecycle_layers = section.layers("lifecycle")
-    lifecycle = Section(lifecycle_layers, LIFECYCLE, problems) if lifecycle_layers else None
+    lifecycle = section.inner("lifecycle", LIFECYCLE)
     return ResourceBlock(
         Resource(mode, type, name),
         section.range,
@@ -49,7 +48,7 @@ def read_resource(layers: Layers, problems: Problems) -> ResourceBlock:
         provider=read_provider_argument(section) or _implied_provider(type, section),
         repetition=read_repetition(section, lifecycle),
         depends_on=read_depends_on(section),
-        lifecycle=read_lifecycle(lifecycle, lifecycle_layers, mode) if lifecycle else _PLAIN_LIFECYCLE,
+        lifecycle=read_lifecycle(lifecycle, mode) if lifecycle else _PLAIN_LIFECYCLE,
         provisioners=read_provisioners(section),
     )
 

@@ -29,14 +29,20 @@ class Shape:
     blocks: Mapping[str, int] = field(default_factory=dict)  # each type with its number of labels
     required: tuple[str, ...] = ()
     reserved: tuple[str, ...] = ()  # among `attributes` and `blocks`
+    # Arguments that OpenTofu ignores in an override file. To honour them would destroy what it keeps.
+    not_overridden: tuple[str, ...] = ()
     open: bool = False
 
 
 class Section:
     """One block with its overrides applied. A fault is recorded, and reading goes on with a stand-in."""
 
-    def __init__(self, layers: Layers, shape: Shape, problems: Problems) -> None:
+    def __init__(
+        self, layers: Layers, shape: Shape, problems: Problems, parent: "Section | None" = None
+    ) -> None:
         self.range = layers[0].range
+        self._home = (parent or self).range.file  # a layer from any other file is an override
+        self.own_layers = layers
         self.problems = problems
         self.attributes: dict[str, Attribute] = {}
         self._blocks: dict[str, list[list[Block]]] = {}  # by type, then by layer
@@ -52,7 +58,12 @@ class Section:
         content = self.problems.attempt(layer.body.take, shape.attributes, shape.blocks)
         if content is None:
             return EMPTY_BODY
-        self.attributes.update(content.attributes)
+        for name, attribute in content.attributes.items():
+            if name in shape.not_overridden and layer.range.file is not self._home:
+                detail = "As in OpenTofu, an override file cannot change it. Set it in the original block."
+                self.problems.warn(f"{name} has no effect here", detail, attribute.name_range)
+            else:
+                self.attributes[name] = attribute
         by_type: dict[str, list[Block]] = {}
         for block in content.blocks:
             by_type.setdefault(block.type, []).append(block)
@@ -84,6 +95,11 @@ class Section:
     def layers(self, type: str) -> Layers:
         """A block that may be written once, from each layer that has it."""
         return [self._only(blocks) for blocks in self._blocks.get(type, ())]
+
+    def inner(self, type: str, shape: Shape) -> "Section | None":
+        """A block that may be written once, and that overrides change argument by argument."""
+        layers = self.layers(type)
+        return Section(layers, shape, self.problems, self) if layers else None
 
     def compile(self, node: Node) -> Expression:
         compiled = self.problems.attempt(compile_expression, node)
