@@ -144,7 +144,8 @@ def test_an_override_merges_lifecycle_by_argument_and_replaces_the_connection():
 def test_overrides_that_opentofu_ignores_only_warn():
     configuration = load(
         'provider "x" {alias="e"};resource "x_y" "a" {};module "m" {;source="./m";lifecycle {enabled=true};}'
-        '@m/main.tf @override.tf resource "x_y" "a" {;lifecycle {;enabled=false;replace_triggered_by=[x_y.b];};};'
+        '@m/main.tf @override.tf resource "x_y" "a" {;'
+        "lifecycle {;enabled=false;replace_triggered_by=[x_y.b];};};"
         'module "m" {;lifecycle {enabled=false};};provider "x" {;alias="e";for_each={};}'
     )
     block = configuration.root.resources[A]
