@@ -73,11 +73,12 @@ def _codec(name: str) -> str:
 def encode_text(text: str, encoding: str) -> bytes:
     codec = _codec(encoding)
     if codec == "utf-16":
-        return codecs.BOM_UTF16_BE + text.encode("utf-16-be") if text else b""
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
     try:
-        return text.encode(codec)
+        data = text.encode(codec)
     except UnicodeError:
         raise FunctionError("the text has a character that the encoding lacks", 0) from None
+    return data.removesuffix(b"~}") if codec == "hz" and not text[-1:].isascii() else data
 
 
 def decode_text(data: bytes, encoding: str) -> str:
@@ -85,6 +86,7 @@ def decode_text(data: bytes, encoding: str) -> str:
     if codec == "utf-16" and not data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
         codec = "utf-16-be"
     text = data.decode(codec, errors="replace")
-    if "\ufffd" in text:
+    has_gap = codec.startswith("iso8859") and codec not in ("iso8859-1", "iso8859-9")
+    if "\ufffd" in text or (has_gap and any(0x80 <= byte < 0xA0 for byte in data)):
         raise FunctionError("the decoded bytes are not valid in the encoding", 0)
     return text

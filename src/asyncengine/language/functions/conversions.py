@@ -33,11 +33,9 @@ def nonsensitive(value: Value) -> Value:
     return without_own_marks(value).marked(value.marks & ~SENSITIVE)
 
 
-@builtin(ANYTHING, returns=BOOL, nullable=True)
+@builtin(ANYTHING, returns=BOOL)
 def issensitive(value: Value) -> Value | bool:
-    if value.marks & SENSITIVE:
-        return True
-    return False if value.is_known else unknown(BOOL)
+    return bool(value.marks & SENSITIVE) if value.is_known else unknown(BOOL)
 
 
 @builtin(ANYTHING, returns=DYNAMIC, nullable=True)

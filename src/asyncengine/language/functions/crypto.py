@@ -48,7 +48,7 @@ base64sha256 = _hasher("sha256", base64=True)
 base64sha512 = _hasher("sha512", base64=True)
 
 
-@builtin(returns=STRING, nullable=True, contextual=True)
+@builtin(returns=STRING, contextual=True)
 def uuid_(context: FunctionContext) -> Value | str:
     return unknown(STRING) if context.pure_only else str(uuid.UUID(bytes=secrets.token_bytes(16), version=4))
 
@@ -62,7 +62,7 @@ def uuidv5(namespace: str, name: str) -> str:
     raise FunctionError("the namespace must be dns, url, oid, x500 or a UUID", 0)
 
 
-@builtin(TEXT, variadic=INTEGER, returns=STRING, nullable=True, contextual=True)
+@builtin(TEXT, variadic=INTEGER, returns=STRING, contextual=True)
 def bcrypt_(context: FunctionContext, text: str, *costs: int) -> Value | str:
     if context.pure_only:
         return unknown(STRING)

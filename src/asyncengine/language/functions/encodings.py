@@ -12,6 +12,7 @@ from asyncengine.language.functions.deflate import deflate
 from asyncengine.language.functions.function import (
     MAX_TEXT_SIZE,
     TEXT,
+    TEXT_MARKED_LATE,
     FunctionError,
     builtin,
     check_text_size,
@@ -40,7 +41,7 @@ def base64encode(text: str) -> str:
     return to_base64(text.encode())
 
 
-@builtin(TEXT, returns=STRING)
+@builtin(TEXT_MARKED_LATE, returns=STRING)
 def base64decode(text: str) -> str:
     try:
         return from_base64(text).decode()
@@ -54,7 +55,7 @@ def base64gzip(text: str) -> str:
     return to_base64(_GZIP_HEADER + deflate(data) + struct.pack("<II", zlib.crc32(data), len(data)))
 
 
-@builtin(TEXT, returns=STRING)
+@builtin(TEXT_MARKED_LATE, returns=STRING)
 def base64gunzip(text: str) -> str:
     rest = from_base64(text)
     result = bytearray()
@@ -86,7 +87,7 @@ def urlencode(text: str) -> str:
     return quote_plus(text)
 
 
-@builtin(TEXT, returns=STRING, nullable=True)
+@builtin(TEXT, returns=STRING)
 def urldecode(text: str) -> str:
     if _BAD_ESCAPE.search(text):
         raise FunctionError("a % must be followed by two hexadecimal digits", 0)

@@ -12,6 +12,7 @@ from asyncengine.language.functions.encodings import to_base64
 from asyncengine.language.functions.function import (
     MAX_TEXT_SIZE,
     TEXT,
+    TEXT_MARKED_LATE,
     Function,
     FunctionError,
     LimitError,
@@ -89,11 +90,11 @@ def read_text(context: FunctionContext, path: str) -> str:
         raise FunctionError(message, 0, detail=f'"{path}"') from None
 
 
-file = builtin(TEXT, returns=STRING, contextual=True)(read_text)
+file = builtin(TEXT_MARKED_LATE, returns=STRING, contextual=True)(read_text)
 pathexpand = builtin(TEXT, returns=STRING, contextual=True)(_expand_home)
 
 
-@builtin(TEXT, returns=STRING, contextual=True)
+@builtin(TEXT_MARKED_LATE, returns=STRING, contextual=True)
 def filebase64(context: FunctionContext, path: str) -> str:
     return to_base64(_read(context, path))
 
@@ -115,7 +116,7 @@ filebase64sha256 = _hasher("sha256", base64=True)
 filebase64sha512 = _hasher("sha512", base64=True)
 
 
-@builtin(TEXT, returns=BOOL, contextual=True)
+@builtin(TEXT_MARKED_LATE, returns=BOOL, contextual=True)
 def fileexists(context: FunctionContext, path: str) -> bool:
     with _reporting(path):
         try:
@@ -125,11 +126,13 @@ def fileexists(context: FunctionContext, path: str) -> bool:
     return True
 
 
-@builtin(TEXT, TEXT, returns=SetType(STRING), contextual=True)
+@builtin(TEXT_MARKED_LATE, TEXT_MARKED_LATE, returns=SetType(STRING), contextual=True)
 def fileset(context: FunctionContext, path: str, pattern: str) -> Value:
     base = os.path.join(context.directory, _clean(path))
+    # The path may hold wildcards too, but the workspace's own folder is taken as it is.
+    whole = _clean(f"{path or '.'}/{pattern}")
     with _reporting(path):
-        found = matching_paths(base, _clean(f"./{pattern}"))
+        found = matching_paths("/" if whole.startswith("/") else str(context.directory), whole)
         names = [os.path.relpath(each, base) for each in found if stat.S_ISREG(os.stat(each).st_mode)]
     return set_of(STRING, [string(os.fsencode(name).decode(errors="replace")) for name in names])
 

@@ -15,11 +15,13 @@ from asyncengine.language.functions.function import (
     check_text_size,
     converted,
 )
-from asyncengine.language.functions.graphemes import graphemes, stable_prefix
+from asyncengine.language.functions.graphemes import graphemes
 from asyncengine.language.functions.number_formats import format_float, format_integer
 from asyncengine.language.functions.serialization import encode_json
-from asyncengine.language.functions.shapes import SEQUENCES, has_known_length
+from asyncengine.language.functions.shapes import SEQUENCES
+from asyncengine.values.sets import has_known_length
 from asyncengine.values.types import BOOL, DYNAMIC, NUMBER, STRING
+from asyncengine.values.unknowns import safe_prefix
 from asyncengine.values.value import Unknown, Value, list_of, string, unknown
 
 MAX_WIDTH: Final = 10_000
@@ -124,7 +126,7 @@ def format_(template: str, *values: Value) -> Value | str:
     if all(value.is_wholly_known for value in values):
         return _render(template, values)
     literal, verb, _ = template.partition("%")
-    return unknown(STRING, Unknown(prefix=stable_prefix(literal) if verb else ""))
+    return unknown(STRING, Unknown(prefix=safe_prefix(literal) if verb else ""))
 
 
 @builtin(TEXT, variadic=_ARGUMENT, returns=STRING_LIST)

@@ -8,8 +8,10 @@ from asyncengine.language.scope import FunctionContext
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.marks import unmarked
 from asyncengine.values.types import DYNAMIC, NUMBER, STRING, ListType, Type
+from asyncengine.values.unknowns import refined
 from asyncengine.values.value import (
     ALL_MARKS,
+    EPHEMERAL,
     UNKNOWN_VALUE,
     Unknown,
     Value,
@@ -59,9 +61,12 @@ class Parameter:
     # The implementation gets a plain str or number instead of a Value.
     plain: bool = False
     whole: bool = False
+    # As in OpenTofu's plans, a result that waits for an unknown is not sensitive yet on this one's account.
+    marks_late: bool = False
 
 
 TEXT: Final = Parameter(STRING, plain=True)
+TEXT_MARKED_LATE: Final = replace(TEXT, marks_late=True)
 AMOUNT: Final = Parameter(NUMBER, plain=True)
 INTEGER: Final = Parameter(NUMBER, plain=True, whole=True)
 ANY: Final = Parameter(DYNAMIC)
@@ -102,7 +107,7 @@ class Function:
         if len(arguments) != len(parameters):
             parameters = self._parameters_for(len(arguments))
         values = []
-        marks = 0
+        marks = early_marks = 0
         waits = untyped = False
         for index, parameter in enumerate(parameters):
             value = arguments[index]
@@ -110,21 +115,23 @@ class Function:
                 raise FunctionError("the argument must not be null", index)
             if value.type is not parameter.type and parameter.type is not DYNAMIC:
                 value = converted(value, parameter.type, index)
-            if value.deep & ALL_MARKS and not parameter.takes_marks:
-                marks |= value.deep_marks
-                value = unmarked(value)
+            if value.deep & ALL_MARKS:
+                is_late = parameter.takes_marks or parameter.marks_late
+                early_marks |= value.marks & EPHEMERAL if is_late else value.deep_marks
+                if not parameter.takes_marks:
+                    marks |= value.deep_marks
+                    value = unmarked(value)
             if type(value.data) is Unknown:
                 waits = waits or not parameter.takes_unknown
                 untyped = untyped or (value.type is DYNAMIC and not parameter.takes_untyped)
             values.append(value)
         if waits or untyped:
-            for value in values:
-                marks |= value.marks
+            marks = early_marks
             result = UNKNOWN_VALUE if untyped else unknown(self._result_type(values))
         else:
             result = self._run(parameters, values, context)
         if type(result.data) is Unknown and not self.nullable and result.type is not DYNAMIC:
-            result = Value(result.type, replace(result.data, not_null=True), result.marks, result.deep)
+            result = refined(result.type, replace(result.data, not_null=True)).marked(result.marks)
         return result.marked(marks) if marks else result
 
     def _parameters_for(self, count: int) -> tuple[Parameter, ...]:

@@ -32,8 +32,8 @@ def _alternatives(tokens: list[str]) -> list[list[str]]:
         tokens = pending.pop()
         if "{" in tokens:
             pending += _expand_first_braces(tokens)
-        elif "[" in tokens or "\\" in tokens:
-            raise FunctionError("the pattern has an unfinished [ or \\", 1)
+        elif "[" in tokens or "\\" in tokens or "}" in tokens:
+            raise FunctionError("the pattern has an unpaired [, } or \\", 1)
         else:
             finished.append(tokens)
         if len(finished) + len(pending) > MAX_ALTERNATIVES:
@@ -89,7 +89,7 @@ def _class(token: str) -> str:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """An unreadable folder is an error: taking it for empty would plan to destroy what its files stand for."""
+    """An unreadable folder is an error: taken for empty, it would destroy what its files stand for."""
     try:
         with os.scandir(folder) as entries:
             return list(entries)

@@ -8,11 +8,6 @@ def graphemes(text: str) -> Sequence[str]:
         return text
     import regex
 
-    return regex.findall(r"\X", text)
-
-
-def stable_prefix(text: str) -> str:
-    """The part of `text` that nothing appended to it could alter by combining with it."""
-    if not text or text[-1] in "-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'":
-        return text
-    return "".join(graphemes(text)[:-1])
+    # OpenTofu counts by Unicode 15.0, in which a virama does not yet join two consonants into one cluster.
+    pieces = regex.split(r"(?<=[\p{GCB=Extend}\p{GCB=ZWJ}])(?=\p{Lo})(?=\p{GCB=Other})", text)
+    return [cluster for piece in pieces for cluster in regex.findall(r"\X", piece)]

@@ -1,6 +1,7 @@
 """Functions that build and rearrange lists and tuples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Final
 
 from asyncengine.language.functions.function import (
@@ -18,21 +19,23 @@ from asyncengine.language.functions.shapes import (
     SEQUENCES,
     common_type,
     element_type,
-    has_known_length,
     require_ordered,
     require_sequence,
 )
 from asyncengine.values.numbers import add
+from asyncengine.values.sets import has_known_length
 from asyncengine.values.types import DYNAMIC, NUMBER, STRING, ListType, TupleType, Type
 from asyncengine.values.unify import unify
-from asyncengine.values.value import Number, Unknown, Value, list_of, number, sequence, tuple_of, unknown
+from asyncengine.values.value import Number, Value, list_of, number, sequence, tuple_of, unknown
 
 MAX_RANGE: Final = 1024
 _LIST: Final = Parameter(ListType(DYNAMIC))
 
 
 @builtin(
-    Parameter(ListType(DYNAMIC), takes_marks=True), INTEGER, returns=lambda items, _: ListType(items.type)
+    Parameter(ListType(DYNAMIC), takes_marks=True),
+    replace(INTEGER, marks_late=True),
+    returns=lambda items, _: ListType(items.type),
 )
 def chunklist(items: Value, size: int) -> Value:
     if size < 0:
@@ -115,10 +118,7 @@ def element(items: Value, position: int) -> Value:
 
 @builtin(ANY_MARKED, returns=DYNAMIC)
 def flatten(items: Value) -> Value:
-    if items.is_wholly_known or not isinstance(items.data, dict):
-        require_sequence(items, 0)
-    else:
-        return unknown()
+    require_sequence(items, 0)
     leaves: list[Value] = []
     marks = 0
     is_known = True
@@ -174,7 +174,10 @@ def range_(*bounds: Number) -> Value:
         if len(items) == MAX_RANGE:
             raise FunctionError(f"a range may have at most {MAX_RANGE} elements")
         items.append(number(current))
-        current = add(current, step)
+        try:
+            current = add(current, step)
+        except ValueError as error:
+            raise FunctionError(str(error)) from None
     return list_of(NUMBER, items)
 
 
@@ -193,7 +196,9 @@ def reverse(items: Value) -> Value:
 def _slice_type(items: Value, start: Value, end: Value) -> Type:
     require_ordered(items, 0)
     kind = items.type
-    length = len(kind.elements) if isinstance(kind, TupleType) else len(items.data) if items.is_known else None
+    length = len(items.data) if items.is_known else None
+    if isinstance(kind, TupleType):
+        length = len(kind.elements)
     for argument, bound in enumerate((start, end), 1):
         if bound.is_known and whole_number(bound, argument) < 0:
             raise FunctionError("the index must not be negative", argument)
@@ -214,7 +219,7 @@ def slice_(items: Value, start: Value, end: Value) -> Value:
 @builtin(Parameter(STRING_LIST, takes_unknown=True), returns=STRING_LIST)
 def sort(items: Value) -> Value:
     if not items.is_known:
-        return unknown(STRING_LIST, Unknown(min_length=items.data.min_length, max_length=items.data.max_length))
+        return items
     if not items.is_wholly_known:
         return sequence(STRING_LIST, [unknown(STRING)] * len(items.data))
     if any(item.is_null for item in items.data):

@@ -6,7 +6,7 @@ from asyncengine.language.functions.function import (
     ANY_MARKED,
     ANYTHING,
     STRING_LIST,
-    TEXT,
+    TEXT_MARKED_LATE,
     FunctionError,
     Parameter,
     builtin,
@@ -71,7 +71,7 @@ def _lookup_type(items: Value, key: Value, *defaults: Value) -> Type:
     return fallback.type
 
 
-@builtin(ANY_MARKED, TEXT, variadic=ANYTHING, returns=_lookup_type, nullable=True)
+@builtin(ANY_MARKED, TEXT_MARKED_LATE, variadic=ANYTHING, returns=_lookup_type, nullable=True)
 def lookup(items: Value, key: str, *defaults: Value) -> Value:
     fallback = _fallback(items, defaults)
     found: Value | None = items.data.get(key, fallback)

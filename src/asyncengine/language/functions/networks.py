@@ -61,10 +61,10 @@ def _whole(amount: Number, argument: int) -> int:
     return amount
 
 
-def _extended(network: _Network, new_bits: int, argument: int) -> _Network:
-    if network.length + new_bits > network.bits:
-        detail = f"/{network.length} and {new_bits} more bits is past /{network.bits}"
-        raise FunctionError(f"argument {argument + 1} makes the prefix longer than an address", detail=detail)
+def _extended(network: _Network, new_bits: int) -> _Network:
+    if not 0 <= network.length + new_bits <= network.bits:
+        detail = f"/{network.length} and {new_bits} more bits is not from /0 to /{network.bits}"
+        raise FunctionError("the new bits do not fit in an address", detail=detail)
     return network._replace(length=network.length + new_bits)
 
 
@@ -86,10 +86,8 @@ def cidrnetmask(prefix: str) -> str:
 
 @builtin(TEXT, INTEGER, AMOUNT, returns=STRING)
 def cidrsubnet(prefix: str, new_bits: int, subnet: Number) -> str:
-    if new_bits < 0:
-        raise FunctionError("the number of new bits must not be negative", 1)
-    network, position = _extended(_parse_network(prefix), new_bits, 1), _whole(subnet, 2)
-    if not 0 <= position < 1 << new_bits:
+    network, position = _extended(_parse_network(prefix), new_bits), _whole(subnet, 2)
+    if not 0 <= position < 1 << max(new_bits, 0):
         raise FunctionError("the new bits leave no room for a subnet with this number", 2)
     return str(network._replace(first=network.first + position * network.size))
 
@@ -100,9 +98,9 @@ def cidrsubnets(prefix: str, *extensions: int) -> Value:
     subnets = []
     free = network.first
     for argument, new_bits in enumerate(extensions, 1):
-        if new_bits < 1:
-            raise FunctionError("a subnet must add at least one bit", argument)
-        subnet = _extended(network, new_bits, argument)
+        if not 1 <= new_bits <= 32:
+            raise FunctionError("a subnet must add from 1 to 32 bits", argument)
+        subnet = _extended(network, new_bits)
         first = free + -free % subnet.size
         free = first + subnet.size
         if free > network.first + network.size:

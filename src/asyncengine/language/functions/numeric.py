@@ -1,7 +1,9 @@
 """Functions on numbers."""
 
 import math
+from dataclasses import replace
 from decimal import Decimal
+from functools import reduce
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Final
 
@@ -15,21 +17,28 @@ from asyncengine.language.functions.function import (
     converted,
 )
 from asyncengine.language.functions.shapes import require_sequence
-from asyncengine.values.numbers import add
+from asyncengine.values.numbers import add, is_infinite, negate
 from asyncengine.values.types import NUMBER, STRING, Type
 from asyncengine.values.value import Number, Value, number, unknown
 
 MAX_PARSED_DIGITS: Final = 2000
 _DIGITS: Final = digits + ascii_lowercase + ascii_uppercase
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+# The minimax fit of 2/3, 2/5, 2/7 and so on, in log((1 + s) / (1 - s)).
+_LOG_TERMS: Final = (
+    6.666666666666735130e-01,
+    3.999999999940941908e-01,
+    2.857142874366239149e-01,
+    2.222219843214978396e-01,
+    1.818357216161805012e-01,
+    1.531383769920937332e-01,
+    1.479819860511658591e-01,
+)
 
 
-def is_infinite(amount: Number) -> bool:
-    return isinstance(amount, Decimal) and amount.is_infinite()
-
-
-@builtin(AMOUNT, returns=NUMBER)
+@builtin(replace(AMOUNT, marks_late=True), returns=NUMBER)
 def abs_(amount: Number) -> Value:
-    return number(amount.copy_abs() if isinstance(amount, Decimal) else abs(amount))
+    return number(negate(amount) if amount < 0 else amount)
 
 
 @builtin(AMOUNT, returns=NUMBER)
@@ -72,7 +81,20 @@ def _from_float(amount: float) -> Value:
 
 
 def _logarithm(amount: float) -> float:
-    return math.log(amount) if amount > 0 else math.nan if amount else -math.inf
+    """By the classic series, as OpenTofu does. The C library's last digit differs, and `ceil` shows it."""
+    if not 0 < amount < math.inf:
+        return math.nan if amount < 0 else amount or -math.inf
+    mantissa, power = math.frexp(amount)
+    if mantissa < math.sqrt(0.5):
+        mantissa, power = mantissa * 2, power - 1
+    excess = mantissa - 1
+    ratio = excess / (2 + excess)
+    square = ratio * ratio
+    fourth = square * square
+    odd = square * reduce(lambda total, term: term + fourth * total, _LOG_TERMS[::-2])
+    even = fourth * reduce(lambda total, term: term + fourth * total, _LOG_TERMS[-2::-2])
+    half = 0.5 * excess * excess
+    return power * _LN2_HIGH - ((half - (ratio * (half + (odd + even)) + power * _LN2_LOW)) - excess)
 
 
 @builtin(AMOUNT, AMOUNT, returns=NUMBER)
@@ -149,7 +171,8 @@ def sum_(items: Value) -> Value:
         if item.is_null:
             raise FunctionError("a null element cannot be added", 0)
         amount = (item if item.type is NUMBER else converted(item, NUMBER, 0)).data
-        if is_infinite(total) and is_infinite(amount) and total != amount:
-            raise FunctionError("opposite infinities have no sum", 0)
-        total = add(total, amount)
+        try:
+            total = add(total, amount)
+        except ValueError as error:
+            raise FunctionError(str(error), 0) from None
     return number(total)

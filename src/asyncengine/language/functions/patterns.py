@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
-from asyncengine.language.functions.function import TEXT, FunctionError, builtin, check_text_size
+from asyncengine.language.functions.function import TEXT, FunctionError, LimitError, builtin, check_text_size
+from asyncengine.language.functions.pattern_syntax import group_names, translate
 from asyncengine.values.types import DYNAMIC, STRING, ListType, ObjectType, TupleType, Type
 from asyncengine.values.value import Value, list_of, mapping, null, sequence, string
 
+MAX_PATTERN_MEMORY: Final = 64 * 1024 * 1024
 _REFERENCE: Final = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _GROUP_NUMBER: Final = re.compile(r"0|[1-9][0-9]{0,8}")
 
@@ -17,20 +19,10 @@ class _Pattern:
     """Works on UTF-8 bytes: given text, the library would encode all of it again for each search."""
 
     def __init__(self, source: str) -> None:
-        import re2
-
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            self._compiled = re2.compile(source.encode(), options)
-        except re2.error as error:
-            reason = error.args[0]
-            raise ValueError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from None
+        self._compiled = _compile_re2(translate(source))
         self.groups: int = self._compiled.groups
-        self.names: dict[str, int] = {
-            name.decode() if isinstance(name, bytes) else name: group
-            for name, group in self._compiled.groupindex.items()
-        }
+        # Each group's name, or "". The library's own index forgets a name that is used twice.
+        self.names = group_names(source)
 
     def matches(self, data: bytes) -> Iterator[Any]:
         """An empty match does not count where the previous match ended."""
@@ -45,18 +37,34 @@ class _Pattern:
                 position += 1
 
     def result_type(self) -> Type:
-        if not self.names:
+        if not any(self.names):
             return TupleType((STRING,) * self.groups) if self.groups else STRING
-        if len(self.names) != self.groups:
-            raise FunctionError("the groups must all have different names, or none may have a name", 0)
+        if not all(self.names):
+            raise FunctionError("either all the groups must have names, or none", 0)
         return ObjectType(dict.fromkeys(self.names, STRING))
 
     def result(self, match: Any, kind: Type) -> Value:
-        if self.names:
-            return mapping(kind, {name: _captured(match, group) for name, group in self.names.items()})
-        if self.groups:
-            return sequence(kind, [_captured(match, group + 1) for group in range(self.groups)])
-        return _captured(match, 0)
+        if kind is STRING:
+            return _captured(match, 0)
+        parts = [_captured(match, group + 1) for group in range(self.groups)]
+        if isinstance(kind, ObjectType):
+            return mapping(kind, dict(zip(self.names, parts, strict=True)))
+        return sequence(kind, parts)
+
+
+def _compile_re2(source: str) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = MAX_PATTERN_MEMORY
+    try:
+        return re2.compile(source.encode(), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+    if "too large" in reason:
+        raise LimitError(f"the pattern needs more than the limit of {MAX_PATTERN_MEMORY // 2**20} MiB")
+    raise ValueError(reason)
 
 
 def _is_inside_character(data: bytes, position: int) -> bool:
@@ -105,9 +113,9 @@ def replace(text: str, wanted: str, replacement: str) -> str:
     return text.replace(wanted, replacement)
 
 
-def _replacement_parts(pattern: _Pattern, replacement: str) -> list[bytes | int]:
-    """Literal text and group numbers. A reference to a group that does not exist gives nothing."""
-    parts: list[bytes | int] = []
+def _replacement_parts(pattern: _Pattern, replacement: str) -> list[bytes | list[int]]:
+    """Literal text, and the groups that each reference may mean. One that means none gives nothing."""
+    parts: list[bytes | list[int]] = []
     position = 0
     for reference in _REFERENCE.finditer(replacement):
         parts.append(replacement[position : reference.start()].encode())
@@ -116,10 +124,14 @@ def _replacement_parts(pattern: _Pattern, replacement: str) -> list[bytes | int]
         if name is None:
             parts.append(b"$")
         elif _GROUP_NUMBER.fullmatch(name):
-            parts.append(int(name) if int(name) <= pattern.groups else b"")
+            parts.append([int(name)] if int(name) <= pattern.groups else b"")
         else:
-            parts.append(pattern.names.get(name, b""))
+            parts.append([group for group, each in enumerate(pattern.names, 1) if each == name])
     return [*parts, replacement[position:].encode()]
+
+
+def _first_captured(match: Any, groups: list[int]) -> bytes:
+    return next((match[group] for group in groups if match[group] is not None), b"")
 
 
 def _substitute(pattern: _Pattern, data: bytes, replacement: str) -> str:
@@ -130,6 +142,6 @@ def _substitute(pattern: _Pattern, data: bytes, replacement: str) -> str:
         result += data[position : match.start()]
         position = match.end()
         for part in parts:
-            result += part if isinstance(part, bytes) else match[part] or b""
+            result += part if isinstance(part, bytes) else _first_captured(match, part)
             check_text_size(len(result) - position)
     return (result + data[position:]).decode(errors="replace")

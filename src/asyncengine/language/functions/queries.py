@@ -13,15 +13,13 @@ from asyncengine.language.functions.function import (
 )
 from asyncengine.language.functions.graphemes import graphemes
 from asyncengine.language.functions.shapes import (
-    MAPPINGS,
-    SEQUENCES,
     common_type,
     element_type,
-    has_known_length,
     require_ordered,
     require_sequence,
 )
 from asyncengine.values.equality import equals
+from asyncengine.values.sets import has_known_length
 from asyncengine.values.types import (
     BOOL,
     DYNAMIC,
@@ -34,28 +32,29 @@ from asyncengine.values.types import (
     TupleType,
     Type,
 )
-from asyncengine.values.value import Value, null, number, unknown
+from asyncengine.values.unknowns import length_bounds
+from asyncengine.values.value import Unknown, Value, null, number, unknown
 
 
 @builtin(Parameter(DYNAMIC, takes_unknown=True, takes_untyped=True, takes_marks=True), returns=NUMBER)
 def length(value: Value) -> Value:
-    count = _count(value)
-    return (unknown(NUMBER) if count is None else number(count)).marked(value.marks)
+    fewest, most = _length_bounds(value)
+    count = number(fewest) if fewest == most else unknown(NUMBER, Unknown(minimum=fewest, maximum=most))
+    return count.marked(value.marks)
 
 
-def _count(value: Value) -> int | None:
+def _length_bounds(value: Value) -> tuple[int, int | None]:
     kind = value.type
     if isinstance(kind, TupleType):
-        return len(kind.elements)
+        return len(kind.elements), len(kind.elements)
     if isinstance(kind, ObjectType):
-        return len(kind.attributes)
+        return len(kind.attributes), len(kind.attributes)
     if kind is STRING or kind is DYNAMIC:
-        return len(graphemes(value.data)) if value.is_known else None
-    if not isinstance(kind, SEQUENCES + MAPPINGS):
+        count = len(graphemes(value.data if value.is_known else value.data.prefix))
+        return count, count if value.is_known else None
+    if isinstance(kind, Primitive):
         raise FunctionError(f"a string or a collection is required, not {kind}", 0)
-    if not value.is_known:
-        return value.data.max_length if value.data.min_length == value.data.max_length else None
-    return len(value.data) if has_known_length(value) else None
+    return length_bounds(value)
 
 
 @builtin(Parameter(ListType(BOOL)), returns=BOOL)

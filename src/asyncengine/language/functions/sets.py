@@ -12,9 +12,10 @@ from asyncengine.language.functions.function import (
     check_element_count,
     converted,
 )
-from asyncengine.language.functions.shapes import common_type, element_type, has_known_length, require_sequence
-from asyncengine.values.sets import set_of
+from asyncengine.language.functions.shapes import common_type, element_type, require_sequence
+from asyncengine.values.sets import has_known_length, set_of
 from asyncengine.values.types import DYNAMIC, ListType, SetType, TupleType, Type
+from asyncengine.values.unknowns import length_bounds
 from asyncengine.values.value import Unknown, Value, list_of, sequence, unknown
 
 _SET: Final = Parameter(SetType(DYNAMIC), takes_untyped=True)
@@ -84,8 +85,10 @@ def setproduct(*factors: Value) -> Value:
 
 
 def _unknown_product(kind: Type, factors: Sequence[Value]) -> Value:
-    bounds = [len(factor.data) if factor.is_known else factor.data.max_length for factor in factors]
-    if None in bounds:
+    bounds = [
+        len(factor.type.elements) if isinstance(factor.type, TupleType) else length_bounds(factor)[1]
+        for factor in factors
+    ]
+    if not all(bounds):
         return unknown(kind)
-    most = prod(bounds)
-    return unknown(kind, Unknown(max_length=most)) if most else sequence(kind, ())
+    return unknown(kind, Unknown(min_length=1, max_length=prod(filter(None, bounds))))

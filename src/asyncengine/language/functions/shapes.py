@@ -34,13 +34,6 @@ def element_type(collection: Value) -> Type:
     return collection.type.element
 
 
-def has_known_length(value: Value) -> bool:
-    """A set's unknown elements may turn out to equal its others."""
-    if not value.is_known:
-        return False
-    return value.is_wholly_known or not isinstance(value.type, SetType) or len(value.data) == 1
-
-
 def common_type(types: Iterable[Type], subject: str, argument: int | None = None) -> Type:
     unified = unify(list(types))
     if unified is None:

@@ -8,15 +8,22 @@ from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import DetachedScope, Expression, compile_template
 from asyncengine.language.functions.files import read_text
-from asyncengine.language.functions.function import ANY_MARKED, TEXT, FunctionError, LimitError, builtin
+from asyncengine.language.functions.function import (
+    ANY,
+    ANY_MARKED,
+    TEXT_MARKED_LATE,
+    FunctionError,
+    LimitError,
+    builtin,
+)
 from asyncengine.language.functions.shapes import require_mapping
 from asyncengine.language.scope import EvaluationError, FunctionContext
 from asyncengine.syntax.api import parse_template
-from asyncengine.values.marks import unmarked
 from asyncengine.values.types import DYNAMIC
 from asyncengine.values.value import Value
 
 MAX_TEMPLATE_DEPTH: Final = 32
+_PAST_LIMIT: Final = "a template went past a limit"
 
 
 def is_identifier(name: str) -> bool:
@@ -40,26 +47,24 @@ def _render(context: FunctionContext, source: SourceFile, variables: Value) -> V
         raise LimitError(f"templates are nested deeper than the limit of {MAX_TEMPLATE_DEPTH}")
     template = _compile(source, frozenset(variables.data))
     scope = DetachedScope(replace(context, template_depth=context.template_depth + 1))
+    bindings = {name: value.marked(variables.marks) for name, value in variables.data.items()}
     try:
-        return template.evaluate(scope, unmarked(variables).data).marked(variables.deep_marks)
+        return template.evaluate(scope, bindings).marked(variables.marks)
+    except EvaluationError as error:
+        first = error.diagnostics[0]
+        # The diagnostic's words may quote a variable that has lost its marks; its line is always safe.
+        place = f" on line {first.range.line}" if first.range else ""
+        raise FunctionError(f"the template failed{place}", detail=str(first)) from None
     except ConfigurationError as error:
-        raise _failure(error, is_secret=bool(variables.deep_marks)) from None
+        reason = error.diagnostics[0].detail.removeprefix(f"{_PAST_LIMIT.capitalize()}: ")
+        raise LimitError(_PAST_LIMIT, detail=reason.removesuffix(".")) from None
 
 
-def _failure(error: ConfigurationError, *, is_secret: bool) -> FunctionError:
-    # The template saw its variables without their marks, so its messages may quote them.
-    first = error.diagnostics[0]
-    detail = f"{first.range}: {first.summary} (a variable is sensitive)" if is_secret else str(first)
-    if isinstance(error, EvaluationError):
-        return FunctionError("the template failed", 0, detail=detail)
-    return LimitError("the template went past a limit", 0, detail=detail)
-
-
-@builtin(TEXT, ANY_MARKED, returns=DYNAMIC, nullable=True, contextual=True)
+@builtin(TEXT_MARKED_LATE, ANY, returns=DYNAMIC, nullable=True, contextual=True)
 def templatefile(context: FunctionContext, path: str, variables: Value) -> Value:
     return _render(context, SourceFile(path, read_text(context, path).removeprefix("\ufeff")), variables)
 
 
-@builtin(TEXT, ANY_MARKED, returns=DYNAMIC, nullable=True, contextual=True)
+@builtin(TEXT_MARKED_LATE, ANY_MARKED, returns=DYNAMIC, nullable=True, contextual=True)
 def templatestring(context: FunctionContext, text: str, variables: Value) -> Value:
     return _render(context, SourceFile("<template>", text.removeprefix("\ufeff")), variables)

@@ -13,7 +13,8 @@ _TIMESTAMP: Final = re.compile(
     r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:([.,])(\d+))?(?:Z|([-+])(\d\d):(\d\d))", re.ASCII
 )
 _DURATION_PART: Final = re.compile(r"(?=\.?\d)0*(\d{0,19})(?:\.(\d*))?(ns|us|µs|μs|ms|s|m|h)", re.ASCII)
-_DATE_TOKEN: Final = re.compile(r"''|'(?:[^']|'')*+'|([a-zA-Z])\1*|.", re.DOTALL)
+_DATE_TOKEN: Final = re.compile(r"''|'(?:[^']|'')*+'|'(?:[^']|'')*''\Z|([a-zA-Z])\1*|.", re.DOTALL)
+_QUOTE: Final = re.compile("'(')?")
 _SECOND: Final = 10**9
 _UNITS: Final = {"ns": 1, "us": 1000, "µs": 1000, "μs": 1000, "ms": 10**6}
 _CLOCK_UNITS: Final = {"s": _SECOND, "m": 60 * _SECOND, "h": 3600 * _SECOND}
@@ -84,14 +85,14 @@ def _parse_duration(text: str) -> int:
         unit, fraction = _UNITS.get(part[3]) or _CLOCK_UNITS[part[3]], (part[2] or "0")[:18]
         total += int(part[1] or 0) * unit + int(fraction) * unit // 10 ** len(fraction)
         position = part.end()
-        signed = -total if text.startswith("-") else total
+        signed: int = -total if text.startswith("-") else total
         if position == len(text) and -(2**63) <= signed < 2**63:
             return signed
     message = 'a duration of under 292 years, in h, m, s, ms, us and ns, such as "1h30m", is required'
     raise FunctionError(message, 1, detail=f'got "{text}"')
 
 
-@builtin(returns=STRING, nullable=True, contextual=True)
+@builtin(returns=STRING, contextual=True)
 def timestamp(context: FunctionContext) -> Value | str:
     return unknown(STRING) if context.pure_only else f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
@@ -138,7 +139,7 @@ def formatdate(layout: str, time: str) -> str:
         if text == "'":
             raise FunctionError("the format has a quote that is never closed", 0)
         if text.startswith("'"):
-            return text[1:-1].replace("''", "'") or "'"
+            return _QUOTE.sub(r"\1", text[1:]) or "'"
         return fields.get(text, text)
 
     return _DATE_TOKEN.sub(expand, layout)

@@ -1,7 +1,7 @@
 """`yamldecode`. PyYAML only parses: its own constructors follow other rules, and can build objects."""
 
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import yaml
 
@@ -16,11 +16,18 @@ MAX_DEPTH: Final = 100
 _CHARACTERS_PER_VALUE: Final = 64
 
 
+class _Anchor(NamedTuple):
+    value: Value
+    # How many values it holds, and how many levels deep, once its own aliases are expanded.
+    weight: int
+    height: int
+
+
 class _Reader:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        # Each with its weight: how many values it holds once its own aliases are expanded.
-        self._anchors: dict[str, tuple[Value, int]] = {}
+        self._anchors: dict[str, _Anchor] = {}
+        self._deepest = 0
         self._weight = 0
         self._repeated = 0
         self.line = 1
@@ -42,9 +49,9 @@ class _Reader:
 
     def _node(self, event: Any, depth: int) -> Value:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor))
-        if depth > MAX_DEPTH:
-            raise LimitError(f"the YAML is nested deeper than the limit of {MAX_DEPTH}", 0)
+            return self._alias(str(event.anchor), depth)
+        deepest_outside, self._deepest = self._deepest, 0
+        self._reach(depth)
         self._anchors.pop(event.anchor, None)
         before = self._weight
         if isinstance(event, yaml.ScalarEvent):
@@ -58,13 +65,20 @@ class _Reader:
             value = self._mapping(depth + 1)
         self._weight += 1
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._weight - before)
+            self._anchors[event.anchor] = _Anchor(value, self._weight - before, self._deepest - depth)
+        self._reach(deepest_outside)
         return value
 
-    def _alias(self, name: str) -> Value:
+    def _reach(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise LimitError(f"the YAML is nested deeper than the limit of {MAX_DEPTH}", 0)
+        self._deepest = max(self._deepest, depth)
+
+    def _alias(self, name: str, depth: int) -> Value:
         if name not in self._anchors:
             raise ValueError(f'the anchor "{name}" is not defined before this, or holds this')
-        value, weight = self._anchors[name]
+        value, weight, height = self._anchors[name]
+        self._reach(depth + height)
         self._weight += weight
         self._repeated += weight
         if self._repeated > MAX_ELEMENTS:
@@ -82,7 +96,7 @@ class _Reader:
             if key.is_null or isinstance(key.data, dict | tuple):
                 raise ValueError("a key must be a string, number or bool")
             value = self._node(self._next(), depth)
-            if key.data == "<<" and not getattr(event, "style", None):
+            if key.data == "<<":
                 if not isinstance(value.data, dict):
                     raise ValueError("only a mapping can be merged with <<")
                 items.update(value.data)

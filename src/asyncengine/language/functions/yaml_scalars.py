@@ -7,8 +7,9 @@ from typing import Final
 from asyncengine.language.functions.encodings import from_base64
 from asyncengine.language.functions.function import FunctionError
 from asyncengine.language.functions.times import moment_of
-from asyncengine.values.numbers import parse_number
-from asyncengine.values.types import BOOL, DYNAMIC, NUMBER
+from asyncengine.values.convert import convert
+from asyncengine.values.numbers import checked, parse_number
+from asyncengine.values.types import STRING
 from asyncengine.values.value import FALSE, NULL, TRUE, Value, number, string
 
 TAG_PREFIX: Final = "tag:yaml.org,2002:"
@@ -23,9 +24,10 @@ _WORDS: Final = {
     )
     for spelling in words.split()
 }
-_TAGGED_TYPES: Final = {"bool": BOOL, "int": NUMBER, "float": NUMBER, "null": DYNAMIC}
+_KINDS: Final = ("", "str", "binary", "timestamp", "bool", "int", "float", "null")
 _DECIMAL: Final = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _OTHER_BASE: Final = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
+_TAGGED_BASE: Final = re.compile(r"[-+]?(?:0b[01]+|0o[0-7]+|0x[0-9a-fA-F]+)")
 _TIMESTAMP: Final = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:([Tt]| +)(\d\d?):(\d\d?):(\d\d?)(?:[.,]\d+)?(Z|([-+])(\d\d):(\d\d))?)?",
     re.ASCII,
@@ -35,7 +37,7 @@ _TIMESTAMP: Final = re.compile(
 def resolve_scalar(text: str, tag: str | None, style: str | None) -> Value:
     """Raises ValueError for a scalar that has no value in the language."""
     kind = (tag or "").removeprefix(TAG_PREFIX)
-    if kind not in ("", "str", "binary", "timestamp", *_TAGGED_TYPES) or (kind and kind == tag):
+    if kind not in _KINDS or (kind and kind == tag):
         raise ValueError(f'the tag "{tag}" is not supported')
     if kind == "binary":
         try:
@@ -45,9 +47,24 @@ def resolve_scalar(text: str, tag: str | None, style: str | None) -> Value:
         return string(text)
     if kind == "str" or style in ("'", '"'):
         return string(text)
+    if kind == "null":
+        return NULL
+    value = _plain(text, kind)
+    # A block is read like a plain scalar first, so `|-` and `0x10` give "16".
+    return convert(value, STRING) if style and not kind else value
+
+
+def _plain(text: str, kind: str) -> Value:
     if kind in ("", "timestamp") and (time := _timestamp(text)):
         return string(time)
-    return _untagged(text.replace("_", "") if kind in ("int", "float") else text)
+    if kind in ("int", "float"):
+        text = text.replace("_", "")
+        if _TAGGED_BASE.fullmatch(text):
+            return number(checked(int(text, 0)))
+    value = _untagged(text)
+    if kind and value.type is STRING:
+        raise ValueError(f"the value does not fit the tag !!{kind}")
+    return value
 
 
 def _untagged(text: str) -> Value:
@@ -58,6 +75,8 @@ def _untagged(text: str) -> Value:
     if text in (".nan", ".NaN", ".NAN"):
         raise ValueError("the language has no NaN")
     if _OTHER_BASE.fullmatch(text):
+        if int(text, 0) >= 2**64:
+            raise ValueError("an octal or hexadecimal number must fit in 64 bits; quote it if it is text")
         return number(int(text, 0))
     return number(parse_number(text)) if _DECIMAL.fullmatch(text) else string(text)
 

@@ -16,8 +16,11 @@ _NEEDS_ESCAPE: Final = re.compile(f'{_UNPRINTABLE}|[{_BREAKS}"\\\\]')
 _UNFIT_FOR_BLOCK: Final = re.compile(f"{_UNPRINTABLE}| [{_BREAKS}]| \\Z")
 _ANY_BREAK: Final = re.compile(f"[{_BREAKS}\r\x85]")
 _BLOCK_LINE: Final = re.compile(f"[^{_BREAKS}]+")
+_ANY_CHARACTER: Final = re.compile(".", re.DOTALL)
 _SPACES: Final = re.compile("( +)")
-_SHORT_ESCAPES: Final = dict(zip('\0\a\b\t\n\v\f\r\x1b"\\\x85\u2028\u2029', '0abtnvfre"\\NLP', strict=True))
+_SHORT_ESCAPES: Final = dict(
+    zip('\0\a\b\t\n\v\f\r\x1b"\\\x85\xa0\u2028\u2029', '0abtnvfre"\\N_LP', strict=True)
+)
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -28,7 +31,9 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _quoted(text: str) -> str:
-    return f'"{_NEEDS_ESCAPE.sub(_escape, text)}"'
+    # After a leading byte-order mark, OpenTofu escapes every character.
+    escaped = _ANY_CHARACTER if text.startswith("\ufeff") else _NEEDS_ESCAPE
+    return f'"{escaped.sub(_escape, text)}"'
 
 
 def _folded(text: str, column: int, indent: int) -> str:
@@ -69,8 +74,6 @@ def _plain(value: Value) -> str:
         return "true" if data else "false"
     if isinstance(data, dict | tuple):
         return "{}" if isinstance(data, dict) else "[]"
-    if not isinstance(data, int) and data.is_infinite():
-        return "+.Inf" if data > 0 else "-.Inf"
     return format_number(data)
 
 

@@ -1,0 +1,92 @@
+"""Values as source text and back, for the functions of the built-in provider.
+
+Callers pass values without marks, and wholly known.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Final
+
+from asyncengine.diagnostics import SourceFile
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.expression import constant
+from asyncengine.language.functions.function import FunctionError
+from asyncengine.language.functions.graphemes import graphemes
+from asyncengine.language.functions.templates import is_identifier
+from asyncengine.syntax.api import parse_file
+from asyncengine.values.numbers import format_number, is_infinite
+from asyncengine.values.types import ObjectType
+from asyncengine.values.value import Value, object_of
+
+_ESCAPES: Final = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "\\": r"\\"}
+_TEMPLATE_OPENER: Final = re.compile(r"([$%])\{")
+
+
+def encode_expr(value: Value) -> str:
+    if value.is_null:
+        raise FunctionError("the argument must not be null", 0)
+    return _expression(value, "")
+
+
+def encode_tfvars(value: Value) -> str:
+    if not isinstance(value.type, ObjectType) or not isinstance(value.data, dict):
+        raise FunctionError("an object is required", 0)
+    if not all(map(is_identifier, value.data)):
+        raise FunctionError("every attribute's name must be an identifier, as it names a variable", 0)
+    return "".join(_assignments(value.data, ""))
+
+
+def decode_tfvars(text: str) -> Value:
+    try:
+        attributes = parse_file(SourceFile("<tfvars>", text.removeprefix("\ufeff"))).attributes()
+        return object_of({name: constant(attribute.expression) for name, attribute in attributes.items()})
+    except ConfigurationError as error:
+        # The caller has taken the marks off, so nothing here may quote the text.
+        first = error.diagnostics[0]
+        place = f" on line {first.range.line}" if first.range else ""
+        raise FunctionError(f"the text is not a valid variables file{place} ({first.summary})", 0) from None
+
+
+def _expression(value: Value, indent: str) -> str:
+    data = value.data
+    if not value.is_known:
+        raise FunctionError("an unknown value cannot be written", 0)
+    if data is None:
+        return "null"
+    if isinstance(data, bool):
+        return "true" if data else "false"
+    if isinstance(data, str):
+        return _quoted(data)
+    if isinstance(data, tuple):
+        return "[" + ", ".join([_expression(item, indent) for item in data]) + "]"
+    if isinstance(data, dict):
+        return "{\n" + "".join(_assignments(data, indent + "  ")) + indent + "}" if data else "{}"
+    if is_infinite(data):
+        raise FunctionError("an infinity cannot be written", 0)
+    return format_number(data)
+
+
+def _assignments(items: dict[str, Value], indent: str) -> Iterator[str]:
+    """The equals signs of neighbouring one-line values are aligned."""
+    pairs = [(_key(key), _expression(items[key], indent)) for key in sorted(items)]
+    for is_long, group in groupby(pairs, key=lambda pair: "\n" in pair[1]):
+        neighbours = list(group)
+        width = 0 if is_long else max(len(graphemes(name)) for name, _ in neighbours)
+        for name, text in neighbours:
+            yield f"{indent}{name}{' ' * (width - len(graphemes(name)))} = {text}\n"
+
+
+def _key(name: str) -> str:
+    return name if is_identifier(name) else _quoted(name)
+
+
+def _quoted(text: str) -> str:
+    return '"' + _TEMPLATE_OPENER.sub(r"\1\1{", "".join(map(_escaped, text))) + '"'
+
+
+def _escaped(character: str) -> str:
+    if character in _ESCAPES or character.isprintable():
+        return _ESCAPES.get(character, character)
+    code = ord(character)
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
