@@ -51,6 +51,8 @@ def unpack(archive: Path, format: str, folder: Path, limit: int) -> None:
         else:
             _unpack_tar(archive, format, tree)
         tree.create_links()
+    except (FileExistsError, IsADirectoryError) as error:
+        raise _unsafe(os.path.basename(error.filename), "is both a file and a folder") from error
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # decompressors raise OSError without a number
             raise
@@ -158,6 +160,13 @@ def _unpack_tar(archive: Path, format: str, tree: _Tree) -> None:
                     tree.add_file(entry.name, content, entry.mode)
                 else:
                     raise _unsafe(entry.name, "is not a file, folder or link")
+            end = package.offset
+        # tarfile stops without a word at a damaged header, and a module would lose files unnoticed.
+        # Reading on also makes the decompressor test its checksum.
+        while bounded.read(1 << 16):
+            pass
+        if bounded.data_end > end or (format == "tar" and bounded.position == end):
+            raise ValueError("it breaks off before its end")
 
 
 class _Bounded:
@@ -166,12 +175,17 @@ class _Bounded:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._left = 1 << 20
+        self.position = 0
+        self.data_end = 0  # just after the last byte that is not padding
 
     def allow(self, size: int) -> None:
         self._left += max(size, 0) + 4096
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
+        if used := len(data.rstrip(b"\0")):
+            self.data_end = self.position + used
+        self.position += len(data)
         self._left -= len(data)
         if self._left < 0:
             raise InstallError.of("Archive too large", "Its headers are far larger than real ones.")

@@ -30,11 +30,17 @@ class Method:
     exclude: tuple[ProviderSource, ...] = ()
     retries: int | None = None
 
-    def serves(self, source: ProviderSource) -> bool:
+    def serves(self, *names: ProviderSource) -> bool:
+        """Whether it serves the provider that goes by these names."""
+
         def matches(pattern: ProviderSource) -> bool:
-            return all(wanted in ("*", part) for wanted, part in zip(pattern, source, strict=True))
+            return any(all(map(_fits, pattern, name)) for name in names)
 
         return (not self.include or any(map(matches, self.include))) and not any(map(matches, self.exclude))
+
+
+def _fits(pattern: str, part: str) -> bool:
+    return pattern in ("*", part)
 
 
 @dataclass

@@ -30,6 +30,7 @@ async def clone(
     """`folder` must be inside a scratch folder, which also takes the SSH key if the source has one."""
     options = source.options()
     environment = await run_sync(_environment, env, options.get("sshkey"), folder.parent)
+    await _share_trust(source.url, folder.parent, environment)
     ref, depth = options.get("ref"), int(options.get("depth", 0))
     for attempt in range(retries + 1):
         try:
@@ -41,6 +42,15 @@ async def clone(
         await report(f"trying {redact(source.url)} again")
         await run_sync(remove, folder)
         await anyio.sleep(FIRST_RETRY_SECONDS * (attempt + 1))
+
+
+async def _share_trust(url: str, directory: Path, env: dict[str, str]) -> None:
+    """Many builds of git ignore SSL_CERT_FILE. Git's own setting, if there is one, comes first."""
+    if url.startswith("https:") and env.get("SSL_CERT_FILE"):
+        try:
+            await _git(directory, env, "config", "--get-urlmatch", "http.sslCAInfo", url)
+        except InstallError:
+            env.setdefault("GIT_SSL_CAINFO", env["SSL_CERT_FILE"])
 
 
 async def _clone(url: str, ref: str | None, depth: int, folder: Path, env: Mapping[str, str]) -> None:

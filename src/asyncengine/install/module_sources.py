@@ -71,7 +71,7 @@ def parse_source(text: str) -> RegistrySource | PackageSource:
 
 
 def parse_package(text: str) -> PackageSource:
-    if not text.isprintable():
+    if not unquote(text.partition("?")[0]).isprintable() or not text.isprintable():
         raise _invalid("it holds a control character.")
     forced = _FORCED.fullmatch(text)
     kind, rest = (forced[1], forced[2]) if forced else ("", text)
@@ -79,6 +79,8 @@ def parse_package(text: str) -> PackageSource:
     base, subdir = _split_subdir(address)
     _refuse_unsupported(kind, base)
     detected, url, inner = _detect(base, kind)
+    if url.startswith("ssh:") and not _SCHEME.match(base):
+        query = urlencode(sorted(parse_qsl(query, keep_blank_values=True)))  # as OpenTofu records scp style
     source = PackageSource(detected, url, query, join_subdirs(inner, subdir))
     try:
         parts = urlsplit(url)
@@ -151,6 +153,8 @@ def _check_git(source: PackageSource) -> None:
     words = (options.get("ref", ""), unquote(parts.netloc), unquote(parts.hostname or "").lstrip("["))
     if any(word.startswith("-") or not word.isprintable() for word in words):
         raise _invalid("a ref, user or host cannot start with a dash or hold a control character.")
+    if options.keys() - {"ref", "depth", "sshkey"}:
+        raise _invalid("git takes only the arguments ref, depth and sshkey.")
     if not re.fullmatch(r"[0-9]{1,9}", options.get("depth", "0")):
         raise _invalid("depth must be a whole number.")
 
@@ -188,7 +192,7 @@ def staleness(entry: ManifestEntry | None, call: ModuleCall, root: Path) -> str 
     if not _same_source(entry.source, call.source):
         return "was installed from another source"
     try:
-        constraint = Constraint.parse(call.version or "")
+        constraint = Constraint.parse(call.version or "", open_major=True)
         if call.version and not (entry.version and constraint.allows(Version.parse(entry.version))):
             return f'is installed at version {entry.version}, which does not fit "{call.version}"'
     except ValueError:

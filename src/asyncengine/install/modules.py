@@ -40,8 +40,6 @@ from asyncengine.install.progress import Progress, Reporter
 from asyncengine.install.tasks import concerning, for_each
 from asyncengine.install.workdir import WorkingDirectory
 
-MAX_NESTING = 32
-
 
 @dataclass
 class _Round:
@@ -112,7 +110,6 @@ class ModuleInstaller:
     async def _prepare(self, path: ModulePath, round: _Round) -> None:
         call, key = self._calls[path], ".".join(path)
         report = Reporter(self.progress, format_module_path(path))
-        self._refuse_endless_nesting(path)
         source = parse_source(call.source)
         version = None
         if isinstance(source, RegistrySource):
@@ -147,14 +144,6 @@ class ModuleInstaller:
                     round.failures[package] = error
                     raise
         return round.downloads[package]
-
-    def _refuse_endless_nesting(self, path: ModulePath) -> None:
-        call = self._calls[path]
-        above = [self._calls[path[:depth]] for depth in range(len(path)) if path[:depth] in self._calls]
-        if any((each.source, each.version) == (call.source, call.version) for each in above):
-            raise InstallError.of("Module calls itself", "a module above it has the same source and version.")
-        if len(above) >= MAX_NESTING:
-            raise InstallError.of("Modules nested too deeply", f"the limit is {MAX_NESTING} downloaded ones.")
 
     def _package_folder(self, key: str) -> str:
         """As `path.module` shows it, and so as plans hold it: relative unless TF_DATA_DIR is absolute."""
@@ -200,7 +189,7 @@ class ModuleInstaller:
 
 def _constraint(call: ModuleCall) -> Constraint:
     try:
-        return Constraint.parse(call.version or "")
+        return Constraint.parse(call.version or "", open_major=True)
     except ValueError as error:
         raise InstallError.of("Invalid version constraint", f"{error}.") from error
 

@@ -50,7 +50,9 @@ class _Component:
 def verify(document: bytes, signature: bytes, armored_keys: Sequence[str]) -> Signer:
     """Who signed the document, preferring a key that has not expired."""
     try:
-        signatures = [format.parse_signature(body) for tag, body in format.packets(signature) if tag == 2]
+        signatures = [
+            format.parse_signature(body) for tag, body in format.packets(signature) if tag == format.SIGNATURE
+        ]
         certificates = [each for armor in armored_keys for each in _certificates(armor.encode())]
         signers = [
             signer
@@ -131,14 +133,14 @@ def _is_valid(signature: Signature, data: bytes, key: Key) -> bool:
         return False
     try:
         _check(signature, data + signature.trailer, key)
-    except (InvalidSignature, UnsupportedAlgorithm, ValueError, OverflowError):
+    except (InvalidSignature, UnsupportedAlgorithm, ImportError, ValueError, OverflowError):
         return False
     return True
 
 
 def _check(signature: Signature, data: bytes, key: Key) -> None:
     from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives.asymmetric import dsa, ec, ed25519, padding, rsa, utils
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
     algorithm = getattr(hashes, _HASHES[signature.hash_algorithm])()
     material, value = Reader(key.material), Reader(signature.value)
@@ -149,6 +151,9 @@ def _check(signature: Signature, data: bytes, key: Key) -> None:
             padded, data, padding.PKCS1v15(), algorithm
         )
     elif key.algorithm == _DSA:
+        # Apart from the rest, because cryptography means to drop it.
+        from cryptography.hazmat.primitives.asymmetric import dsa
+
         p, q, g, y = (material.integer() for _ in range(4))
         pair = utils.encode_dss_signature(value.integer(), value.integer())
         dsa.DSAPublicNumbers(y, dsa.DSAParameterNumbers(p, q, g)).public_key().verify(pair, data, algorithm)

@@ -10,6 +10,9 @@ from asyncengine.install.packages import Origin, PackageFolder
 from asyncengine.install.provider_registry import NetworkMirror, ProviderRegistry
 from asyncengine.install.services import Services
 
+# Where to look, and under which address.
+Place = tuple[Origin, ProviderSource]
+
 
 class Origins:
     def __init__(
@@ -25,14 +28,27 @@ class Origins:
         self._services = services
         self._methods = [Method("filesystem_mirror", str(each)) for each in plugin_dirs] or config.methods
 
-    def serving(self, source: ProviderSource) -> list[Origin]:
-        """Reads the disk, so it belongs in a thread."""
-        if self._methods is not None:
-            return [self._origin(method) for method in self._methods if method.serves(source)]
-        implied = [self._directory / "terraform.d/plugins", *user_plugin_dirs(self._env)]
-        # A provider that is in an implied mirror is never looked for in its registry.
-        local: list[Origin] = [each for each in map(PackageFolder, implied) if each.holds(source)]
-        return local or [self._origin(Method("direct"))]
+    def search_order(self, source: ProviderSource, other_spellings: Sequence[ProviderSource]) -> list[Place]:
+        """The origins of the provider's own address, then the folders that may hold another spelling.
+
+        It reads the disk, so it belongs in a thread.
+        """
+        own: Sequence[Origin]
+        if self._methods is None:
+            implied = [self._directory / "terraform.d/plugins", *user_plugin_dirs(self._env)]
+            folders = [PackageFolder(each) for each in implied]
+            # A provider that is in an implied mirror is never looked for in its registry.
+            own = [each for each in folders if each.holds(source)] or [self._origin(Method("direct"))]
+            others = [(each, name) for name in other_spellings for each in folders if each.holds(name)]
+        else:
+            own = [self._origin(method) for method in self._methods if method.serves(source)]
+            others = [
+                (PackageFolder(self._directory / method.location), name)
+                for name in other_spellings
+                for method in self._methods
+                if method.kind == "filesystem_mirror" and method.serves(source, name)
+            ]
+        return [*((each, source) for each in own), *others]
 
     def _origin(self, method: Method) -> Origin:
         if method.kind == "filesystem_mirror":

@@ -41,7 +41,8 @@ class ProviderRegistry:
         with understanding(reply):
             answer = json.loads(reply.body)
             for notice in answer.get("warnings") or ():
-                self._notices.append(warning("Notice from the registry", f"{source.short}: {notice}"))
+                text = "".join(each if each.isprintable() else " " for each in notice[:2000])
+                self._notices.append(warning("Notice from the registry", f"{source.short}: {text}"))
             return parse_versions(each["version"] for each in answer["versions"] or ())
 
     async def package(self, source: ProviderSource, version: Version) -> Package | None:

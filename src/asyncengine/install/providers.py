@@ -12,11 +12,9 @@ from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import InstallError
 from asyncengine.install.cli_config import CliConfig
 from asyncengine.install.lock_file import LOCK_FILE, Lock, read_locks, write_locks
-from asyncengine.install.origins import Origins
+from asyncengine.install.origins import Origins, Place
 from asyncengine.install.packages import (
-    Origin,
     Package,
-    PackageFolder,
     constraint_of,
     range_of,
     spellings,
@@ -78,6 +76,8 @@ class ProviderInstaller:
             if source not in self.config.dev_overrides:
                 raise
             # A provider under development need not be published anywhere.
+            if source in self._before:
+                self._after[source] = self._before[source]
         if source in self.config.dev_overrides:
             detail = f"{source.short} runs from {self.config.dev_overrides[source]}, whatever is installed."
             self.warnings.append(warning("Provider development override in effect", detail))
@@ -128,13 +128,8 @@ class ProviderInstaller:
             self.warnings += package.warnings
         self._after[name] = Lock(lock.version, str(request.constraint), lock.hashes | hashes)
 
-    async def _search_order(self, request: _Request) -> list[tuple[Origin, ProviderSource]]:
-        """The origins of the provider's own address, then the folders that serve its other spelling."""
-        order = [(each, request.source) for each in await run_sync(self.origins.serving, request.source)]
-        for name in request.other_spellings:
-            origins = [*await run_sync(self.origins.serving, name), *(origin for origin, _ in order)]
-            order += [(each, name) for each in dict.fromkeys(origins) if isinstance(each, PackageFolder)]
-        return order
+    async def _search_order(self, request: _Request) -> list[Place]:
+        return await run_sync(self.origins.search_order, request.source, request.other_spellings)
 
     async def _locked_package(self, request: _Request, name: ProviderSource, version: Version) -> Package:
         order = await self._search_order(request)
@@ -151,7 +146,7 @@ class ProviderInstaller:
         order = await self._search_order(request)
         names = [request.source, *request.other_spellings]
         groups = [[(origin, spelling) for origin, spelling in order if spelling == name] for name in names]
-        last_resort: list[tuple[Origin, ProviderSource]] = [(self.workdir.providers, each) for each in names]
+        last_resort: list[Place] = [(self.workdir.providers, each) for each in names]
         seen: list[Version] = []
         for group in [*groups, last_resort]:
             try:
@@ -200,9 +195,7 @@ def _installable(requirements: Requirements) -> dict[ProviderSource, list[Provid
     return wanted
 
 
-def _not_offered(
-    what: str, order: Sequence[tuple[Origin, ProviderSource]], seen: list[Version]
-) -> NotOffered:
+def _not_offered(what: str, order: Sequence[Place], seen: list[Version]) -> NotOffered:
     places = ", ".join(dict.fromkeys(str(origin) for origin, _ in order))
     detail = f"{what} was not found for {this_platform()}. "
     detail += f"Looked in: {places}." if places else "No installation method is configured for it."

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -79,7 +80,7 @@ class Services:
         program = await run_sync(self._find_helper, f"terraform-credentials-{name}")
         command = [str(program), *arguments, "get", host]
         result = await anyio.run_process(
-            command, input=b"\n", cwd=self._directory, env=self._env, check=False
+            command, stdin=subprocess.DEVNULL, cwd=self._directory, env=self._env, check=False
         )
         if result.returncode:
             reason = result.stderr.decode(errors="replace").strip()[-500:]

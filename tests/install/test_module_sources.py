@@ -1,0 +1,85 @@
+"""Parsing only: nothing here is fetched."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asyncengine.errors import InstallError
+from asyncengine.install.module_registry import follow
+from asyncengine.install.module_sources import parse_source, redact
+
+
+@pytest.mark.parametrize(
+    ("text", "normal"),
+    [
+        ("Acme/net/aws", "registry.opentofu.org/Acme/net/aws"),
+        ("Example.com:443/acme/net/aws//a/./b/", "example.com/acme/net/aws//a/b"),
+        ("github.com/acme/net", "git::https://github.com/acme/net.git"),
+        ("github.com/acme/net/aws", "git::https://github.com/acme/net.git//aws"),
+        ("github.com/acme/net.git//a?ref=v1", "git::https://github.com/acme/net.git//a?ref=v1"),
+        ("git::github.com/acme/net?ref=a/b", "git::https://github.com/acme/net.git?ref=a/b"),
+        ("bitbucket.org/acme/net", "git::https://bitbucket.org/acme/net.git"),
+        ("git@github.com:acme/net.git//a", "git::ssh://git@github.com/acme/net.git//a"),
+        ("git::me@example.com:net.git?ref=v1", "git::ssh://me@example.com/net.git?ref=v1"),
+        ("git::ssh://me@example.com:2222/net.git", "git::ssh://me@example.com:2222/net.git"),
+        ("https://example.com/a.zip//b?c=https://d", "https://example.com/a.zip//b?c=https://d"),
+        ("/opt/my modules//a", "file:///opt/my%20modules//a"),
+    ],
+)
+def test_normal_forms(text, normal):
+    assert str(parse_source(text)) == normal
+    assert parse_source(normal) == parse_source(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("s3::https://example.com/a.zip", r"S3 \(s3\)"),
+        ("bucket.s3.amazonaws.com/a.zip", r"S3 \(s3\)"),
+        ("gcs::https://example.com/a", "Google Cloud Storage"),
+        ("hg::https://example.com/a", "Mercurial"),
+        ("oci://example.com/a", "OCI"),
+        ("ext::true", "ext:: sources are not supported"),
+        ("git::ext::true", "Invalid"),
+        ("git::ext://true", "Invalid"),
+        ("git::--version", "Invalid"),
+        ("git::-u@example.com:a", "Invalid"),
+        ("git::ssh://-v/a", "dash"),
+        ("git::ssh://me@%2Dv/a", "dash"),
+        ("git::https://example.com/a?ref=--orphan", "dash"),
+        ("git::https://example.com/a?ref=a%00", "control"),
+        ("git::https://example.com/a?depth=--all", "depth"),
+        ("git::https://example.com/a?tag=v1", "only the arguments"),
+        ("git::https://example.com:port/a", "port"),
+        ("git::https://example.com/a//b/../..", "outside"),
+        ("acme/net/aws//../a", "outside"),
+        ("file:///a%00", "control"),
+        ("github.com/acme", "OWNER/REPOSITORY"),
+        ("modules/net", r"start with \./"),
+    ],
+)
+def test_refusals(text, message):
+    with pytest.raises(InstallError, match=message):
+        parse_source(text)
+
+
+@given(
+    st.lists(st.sampled_from([*"/:@?-.[]%a", "//", "..", "git::", "ssh://", "https://", "ref="])).map("".join)
+)
+def test_any_text_is_refused_or_has_a_stable_normal_form(text):
+    try:
+        source = parse_source(text)
+    except InstallError:
+        return
+    assert parse_source(str(source)) == source
+
+
+def test_relative_pointers_keep_their_subfolder():
+    assert (
+        str(follow("https://a.example/v1/x/download", "../y.zip//z?k=1"))
+        == "https://a.example/v1/y.zip//z?k=1"
+    )
+
+
+def test_messages_get_no_secrets():
+    assert redact("git::https://me:p@ss@a.example/b?sshkey=k&ref=v1") == "git::https://a.example/b?ref=v1"
