@@ -1,7 +1,9 @@
 """`condition ? a : b`. Both branches decide the type and the marks; only the chosen one may fail."""
 
+from dataclasses import replace
+
 from asyncengine.language.evaluator import Bindings, Compiler, Evaluator, Failure, attempt, require
-from asyncengine.language.scope import Scope
+from asyncengine.language.scope import DetachedScope, Scope
 from asyncengine.syntax.nodes import Conditional
 from asyncengine.values.convert import ConversionError, convert, describe
 from asyncengine.values.types import BOOL, DYNAMIC, NUMBER, CollectionType, ObjectType, TupleType, Type
@@ -17,11 +19,16 @@ def compile_conditional(node: Conditional, compiler: Compiler) -> Evaluator:
     if_true, if_false = compiler.compile(node.if_true), compiler.compile(node.if_false)
 
     def evaluate(scope: Scope, bindings: Bindings) -> Value:
-        yes, yes_failure = attempt(if_true, scope, bindings)
-        no, no_failure = attempt(if_false, scope, bindings)
+        flag, flag_failure = attempt(condition, scope, bindings)
+        yes_scope, no_scope = (
+            _branch_scopes(scope, flag) if scope.functions.template_depth else (scope, scope)
+        )
+        yes, yes_failure = attempt(if_true, yes_scope, bindings)
+        no, no_failure = attempt(if_false, no_scope, bindings)
         kind = yes.type if yes.type is no.type else _result_type(yes, no, node)
         try:
-            flag = condition(scope, bindings)
+            if flag_failure is not None:
+                raise flag_failure
             marks = flag.marks | yes.marks | no.marks
             if type(flag.data) is Unknown:
                 return _either(yes, no, kind).marked(marks)
@@ -40,6 +47,16 @@ def compile_conditional(node: Conditional, compiler: Compiler) -> Evaluator:
         return value
 
     return evaluate
+
+
+def _branch_scopes(scope: Scope, flag: Value) -> tuple[Scope, Scope]:
+    """A template may call itself behind a condition, so only the chosen branch renders templates."""
+    aside = DetachedScope(replace(scope.functions, renders_templates=False))
+    try:
+        chosen = convert(flag, BOOL).data
+    except ConversionError:
+        chosen = None
+    return scope if chosen is True else aside, scope if chosen is False else aside
 
 
 def _result_type(yes: Value, no: Value, node: Conditional) -> Type:

@@ -12,7 +12,14 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.language import calls, conditional, operators, structures, templates, traversal
 from asyncengine.language.evaluator import Bindings, Evaluator, Failure, always, past_limit
 from asyncengine.language.references import read_reference, split_traversal, static_steps
-from asyncengine.language.scope import EvaluationError, FunctionContext, ProviderFunction, Reference, Scope
+from asyncengine.language.scope import (
+    DetachedScope,
+    EvaluationError,
+    FunctionContext,
+    ProviderFunction,
+    Reference,
+    Scope,
+)
 from asyncengine.syntax import nodes
 from asyncengine.syntax.nodes import Node
 from asyncengine.values.value import Value
@@ -61,22 +68,6 @@ class Expression:
             raise EvaluationError([failure.diagnostic()]) from None
         except RecursionError:
             raise _too_deep(self.node) from None
-
-
-@dataclass(frozen=True, slots=True)
-class DetachedScope:
-    """A scope with built-in functions and nothing else."""
-
-    functions: FunctionContext
-
-    def resolve(self, reference: Reference) -> Value:
-        raise EvaluationError.of(
-            "Reference not allowed", f"{reference} cannot be used here.", reference.range
-        )
-
-    def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
-        detail = "A provider's functions cannot be called here."
-        raise EvaluationError.of("Function not allowed", detail, function.range)
 
 
 _NOWHERE: Final = DetachedScope(FunctionContext(Path(), None, pure_only=True, plan_timestamp=None))

@@ -58,6 +58,8 @@ class FunctionContext:
     pure_only: bool
     plan_timestamp: str | None  # RFC 3339; None while validating, when it is unknown
     template_depth: int = 0
+    # False in a template's branch that is not taken, where the template functions give unknowns.
+    renders_templates: bool = True
 
 
 class EvaluationError(ConfigurationError):
@@ -73,3 +75,19 @@ class Scope(Protocol):
 
     def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
         """May raise a signal that the scope's owner catches, to await the call and evaluate again."""
+
+
+@dataclass(frozen=True, slots=True)
+class DetachedScope:
+    """A scope with built-in functions and nothing else."""
+
+    functions: FunctionContext
+
+    def resolve(self, reference: Reference) -> Value:
+        raise EvaluationError.of(
+            "Reference not allowed", f"{reference} cannot be used here.", reference.range
+        )
+
+    def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
+        detail = "A provider's functions cannot be called here."
+        raise EvaluationError.of("Function not allowed", detail, function.range)

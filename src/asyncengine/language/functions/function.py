@@ -96,7 +96,8 @@ class Function:
             quotable = arguments if error.argument is None else arguments[error.argument : error.argument + 1]
             if not any(each.deep_marks for each in quotable):
                 raise
-            failure = type(error)(error.message, error.argument)
+            hidden = " (more is not shown, as an argument is sensitive)" if error.detail else ""
+            failure = type(error)(error.message + hidden, error.argument)
         except RecursionError:
             failure = LimitError("the value is nested too deeply")
         # Raised out here so that it has no context, which could hold the secret.

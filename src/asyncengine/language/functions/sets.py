@@ -86,9 +86,9 @@ def setproduct(*factors: Value) -> Value:
 
 def _unknown_product(kind: Type, factors: Sequence[Value]) -> Value:
     bounds = [
-        len(factor.type.elements) if isinstance(factor.type, TupleType) else length_bounds(factor)[1]
-        for factor in factors
+        (len(each.type.elements),) * 2 if isinstance(each.type, TupleType) else length_bounds(each)
+        for each in factors
     ]
-    if not all(bounds):
-        return unknown(kind)
-    return unknown(kind, Unknown(min_length=1, max_length=prod(filter(None, bounds))))
+    if all(pair == (1, 1) for pair in bounds):
+        return unknown(kind, Unknown(min_length=1, max_length=1))
+    return unknown(kind, Unknown(max_length=prod(most or 0 for _, most in bounds) or None))

@@ -6,7 +6,7 @@ from typing import Final
 
 from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import ConfigurationError
-from asyncengine.language.expression import DetachedScope, Expression, compile_template
+from asyncengine.language.expression import Expression, compile_template
 from asyncengine.language.functions.files import read_text
 from asyncengine.language.functions.function import (
     ANY,
@@ -17,10 +17,10 @@ from asyncengine.language.functions.function import (
     builtin,
 )
 from asyncengine.language.functions.shapes import require_mapping
-from asyncengine.language.scope import EvaluationError, FunctionContext
+from asyncengine.language.scope import DetachedScope, EvaluationError, FunctionContext
 from asyncengine.syntax.api import parse_template
 from asyncengine.values.types import DYNAMIC
-from asyncengine.values.value import Value
+from asyncengine.values.value import Value, unknown
 
 MAX_TEMPLATE_DEPTH: Final = 32
 _PAST_LIMIT: Final = "a template went past a limit"
@@ -43,6 +43,8 @@ def _render(context: FunctionContext, source: SourceFile, variables: Value) -> V
     for name in variables.data:
         if not is_identifier(name):
             raise FunctionError("a variable's name must be an identifier", 1, detail=f'"{name}"')
+    if not context.renders_templates:
+        return unknown().marked(variables.deep_marks)
     if context.template_depth >= MAX_TEMPLATE_DEPTH:
         raise LimitError(f"templates are nested deeper than the limit of {MAX_TEMPLATE_DEPTH}")
     template = _compile(source, frozenset(variables.data))

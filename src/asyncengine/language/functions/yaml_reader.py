@@ -12,6 +12,7 @@ from asyncengine.values.types import DYNAMIC, STRING
 from asyncengine.values.value import Value, object_of, tuple_of
 
 MAX_DEPTH: Final = 100
+_TOO_DEEP: Final = f"the YAML is nested deeper than the limit of {MAX_DEPTH}"
 # An alias to a long string weighs as much as one to many short values.
 _CHARACTERS_PER_VALUE: Final = 64
 
@@ -71,7 +72,7 @@ class _Reader:
 
     def _reach(self, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise LimitError(f"the YAML is nested deeper than the limit of {MAX_DEPTH}", 0)
+            raise LimitError(_TOO_DEEP, 0)
         self._deepest = max(self._deepest, depth)
 
     def _alias(self, name: str, depth: int) -> Value:
@@ -116,6 +117,9 @@ def yamldecode(text: str) -> Value:
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
+        # The parser looks ahead, and may meet its own limit before the reader meets ours.
+        if "nesting depth" in (error.problem or ""):
+            raise LimitError(_TOO_DEEP, 0) from None
         detail = f"line {error.problem_mark.line + 1 if error.problem_mark else reader.line}: {error.problem}"
     except yaml.YAMLError:
         detail = "it has a control character"
