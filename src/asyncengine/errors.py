@@ -48,3 +48,7 @@ class PlanError(AsyncEngineError):
 
 class StalePlanError(PlanError):
     """The state has changed since the plan was made."""
+
+
+class StoppedError(AsyncEngineError):
+    """A run that changes nothing was stopped before it had a result."""

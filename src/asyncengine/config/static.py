@@ -1,7 +1,7 @@
 """Early evaluation, for module sources and backends, which are needed before there is a graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from asyncengine.config.inputs import final_value
@@ -21,6 +21,8 @@ class StaticInputs:
     variable: Callable[[Variable], Value | None]
     functions: FunctionContext
     workspace: str
+    # What early evaluation has used. While it is empty, the result holds for any workspace.
+    consulted: set[str] = field(default_factory=set)
 
 
 def static_scope(module: Module, static: StaticInputs | None) -> Scope:
@@ -86,6 +88,8 @@ class StaticScope:
         return None
 
     def _compute(self, reference: Reference) -> Value:
+        if reference.kind is not Kind.LOCAL:
+            self._static.consulted.add(str(reference))
         definition = self._definition(reference)
         value = definition[1].evaluate(definition[0]) if definition else None
         if reference.kind is Kind.VARIABLE and reference.name in self._module.variables:

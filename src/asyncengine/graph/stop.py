@@ -19,10 +19,26 @@ class StopContext:
         self.requested = False
         self.aborted = False
         self._scopes: set[anyio.CancelScope] = set()
+        self._impatient_scopes: set[anyio.CancelScope] = set()
 
     def request(self) -> None:
         self.requested = True
         self._stop.set()
+        for scope in self._impatient_scopes:
+            scope.cancel()
+
+    @asynccontextmanager
+    async def unless_stopped(self) -> AsyncIterator[None]:
+        """For waits that lose nothing when cut short: a stop cancels the inside, and raises `Stopped`."""
+        self.check()
+        with anyio.CancelScope() as scope:
+            self._impatient_scopes.add(scope)
+            try:
+                yield
+            finally:
+                self._impatient_scopes.remove(scope)
+        if scope.cancelled_caught:
+            raise Stopped
 
     def abort(self) -> None:
         self.request()

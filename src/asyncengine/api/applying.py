@@ -1,0 +1,163 @@
+"""Applying, on behalf of a workspace: a given plan, or plans of its own under one lock."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from asyncengine.api.operation import Operation
+from asyncengine.api.plan import Plan
+from asyncengine.api.planning import fingerprint, plan_in, prepare
+from asyncengine.api.results import ApplyError, ApplyResult, State
+from asyncengine.backends.session import Session
+from asyncengine.backends.store import Backend
+from asyncengine.config.inputs import final_value
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import ConfigurationError, PlanError, StalePlanError
+from asyncengine.graph.stop import Stopped
+from asyncengine.hooks.events import PlanEvent
+from asyncengine.operations.applying.applier import Outcome, apply_plan
+from asyncengine.operations.evaluation.context import diagnostics_of
+from asyncengine.operations.planning.options import PlanOptions
+from asyncengine.plans.model import Action, PlanData
+from asyncengine.state.recovery import doubt_warning
+from asyncengine.values.equality import same
+from asyncengine.values.value import Value
+
+Approve = Callable[[Plan], Awaitable[bool]]
+
+
+class Applying:
+    """Once there is a plan to apply, every failure is an `ApplyError` that says what was done."""
+
+    def __init__(self, operation: Operation, approve: Approve | None) -> None:
+        self._operation = operation
+        self._approve = approve
+        self._outcome = Outcome()
+        self._session: Session | None = None
+        self._begun = False
+
+    async def saved(self, plan: Plan) -> ApplyResult:
+        operation, data = self._operation, plan._data
+        operation.configuration = data.configuration
+        if data.workspace != operation.settings.name:
+            detail = f'It was made for "{data.workspace}", and this is "{operation.settings.name}".'
+            raise PlanError.of("The plan is for another workspace", detail)
+        variables = await _variables_of(operation, data)
+        backend, _ = await operation.backend(data.backend)
+        async with self._locked(backend) as session:
+            if fingerprint(session) != data.base_fingerprint:
+                raise StalePlanError.of(
+                    "The plan is stale", "The state has changed since it was made. Plan again."
+                )
+            await operation.runtime.blueprint(data.configuration)
+            await _refuse_other_versions(operation, data)
+            await self._apply(session, plan, variables)
+        return self._result()
+
+    async def fresh(self, options: PlanOptions) -> ApplyResult:
+        operation = self._operation
+        variables = await prepare(operation, options)
+        backend, saved = await operation.backend()
+        async with self._locked(backend) as session:
+            deferred: tuple[str, ...] = ()
+            while True:
+                plan = await plan_in(operation, session, variables, options, saved)
+                if plan.deferred and (plan.deferred == deferred or not plan.changes):
+                    await self._explain_no_progress(session, variables, options, plan)
+                await self._apply(session, plan, variables)
+                deferred = plan.deferred
+                if self._outcome.errors or not deferred:
+                    break
+                planned = {change.address for change in plan._data.changes}
+                options = replace(options, replace=options.replace - planned)
+        return self._result()
+
+    async def _explain_no_progress(
+        self, session: Session, variables: dict[str, Value], options: PlanOptions, plan: Plan
+    ) -> None:
+        stuck = Diagnostic(
+            "No progress", f"Another round would not make these known: {', '.join(plan.deferred)}."
+        )
+        try:
+            await plan_in(self._operation, session, variables, replace(options, defer=False), None)
+        except PlanError as error:
+            raise PlanError([stuck, *error.diagnostics]) from None
+        raise PlanError([stuck])
+
+    @asynccontextmanager
+    async def _locked(self, backend: Backend) -> AsyncIterator[Session]:
+        try:
+            async with self._operation.session("OperationTypeApply", write=True, backend=backend) as session:
+                self._session = session
+                yield session
+        except Stopped:
+            if not self._begun:
+                raise
+            stopped = Diagnostic("Stopped", "The run was stopped before it had finished.")
+            self._outcome.errors += self._operation.runtime.notifier.halts or [stopped]
+        except Exception as error:
+            if not self._begun:
+                raise
+            self._outcome.errors += diagnostics_of(error)
+
+    async def _apply(self, session: Session, plan: Plan, variables: dict[str, Value]) -> None:
+        operation, outcome = self._operation, self._outcome
+        self._begun = True
+        outcome.expect(plan._data)
+        async with operation.stop.unless_stopped():
+            await operation.runtime.notifier.send("review_plan", PlanEvent, plan)
+            operation.stop.check()
+            approved = self._approve is None or await self._approve(plan)
+        if approved:
+            await apply_plan(operation.runtime, plan._data, variables, session, outcome)
+        else:
+            outcome.errors.append(Diagnostic("The plan was not approved", "None of its changes were made."))
+
+    def _result(self) -> ApplyResult:
+        outcome, runtime, session = self._outcome, self._operation.runtime, self._session
+        assert session is not None
+        runtime.warnings += [doubt_warning(doubt.address, doubt.action) for doubt in session.open_intents]
+        in_doubt = dict.fromkeys(str(doubt.address) for doubt in (*session.doubts, *session.open_intents))
+        result = ApplyResult(
+            applied=outcome.addresses("applied"),
+            failed=outcome.addresses("failed"),
+            skipped=outcome.addresses("skipped"),
+            in_doubt=outcome.addresses("in doubt"),
+            stopped=self._operation.stop.requested and bool(outcome.errors),
+            added=outcome.done[Action.CREATE],
+            changed=outcome.done[Action.UPDATE],
+            destroyed=outcome.done[Action.DELETE],
+            imported=outcome.imported,
+            forgotten=outcome.done[Action.FORGET],
+            state=State(session.state, tuple(in_doubt)),
+            warnings=runtime.take_warnings(),
+        )
+        if outcome.errors:
+            raise ApplyError([*result.warnings, *dict.fromkeys(outcome.errors)], result)
+        return result
+
+
+async def _variables_of(operation: Operation, plan: PlanData) -> dict[str, Value]:
+    """A plan's own values stand. Ephemeral ones are not in it, and must be given again."""
+    declared, given = plan.configuration.root.variables, await operation.inputs()
+    arguments = operation.settings.arguments
+    explicit = {"-var", "variables", *(str(getattr(each, "path", "")) for each in arguments)}
+    for name, value in plan.variables.items():
+        variable = declared[name]
+        if name in given and given[name].origin in explicit:
+            now = final_value(variable, given[name].value_for(variable), given[name].range)
+            if not same(now, final_value(variable, value, None)):
+                detail = (
+                    f"{given[name].origin} gives it another value than the plan was made with. Plan again."
+                )
+                raise ConfigurationError.of(f'The variable "{name}" cannot be changed now', detail)
+    ephemeral = {name: declared[name] for name in plan.ephemeral_variables}
+    return {**plan.variables, **await operation.variables(ephemeral)}
+
+
+async def _refuse_other_versions(operation: Operation, plan: PlanData) -> None:
+    await operation.runtime.providers.schemas(plan.provider_versions)
+    for source, version in plan.provider_versions.items():
+        if operation.provider_versions.get(source, version) != version:
+            detail = f"It was made with {source.short} {version}, and {operation.provider_versions[source]} is installed."
+            raise StalePlanError.of("The plan is for another provider version", detail)

@@ -1,0 +1,85 @@
+"""What the workspaces of one program share."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+from asyncengine.api.catalog import Catalog
+from asyncengine.api.configuration import Configuration
+from asyncengine.api.run import Runs
+from asyncengine.api.settings import Settings, Shared, environment
+from asyncengine.api.variables import Variables, as_arguments
+from asyncengine.api.workspace import Workspace
+from asyncengine.backends.store import Backend
+from asyncengine.hooks.hook import Hook
+from asyncengine.hooks.input import Input
+
+
+class Engine:
+    """Use it in `async with`: leaving stops the runs that are still going, and waits for them."""
+
+    def __init__(
+        self,
+        *,
+        providers: Mapping[str, object] | None = None,
+        provisioners: Mapping[str, object] | None = None,
+        hooks: Iterable[Hook] = (),
+        input: Input | None = None,
+        grace_seconds: float | None = 120,
+    ) -> None:
+        """`providers` run in this process, by source address, in place of plugins.
+
+        A run that has not ended `grace_seconds` after a stop is aborted. None waits for ever.
+        """
+        catalog = Catalog(providers or {}, provisioners or {})
+        self._shared = Shared(catalog, Runs(), grace_seconds)
+        self._hooks = tuple(hooks)
+        self._input = input
+
+    def workspace(
+        self,
+        configuration: str | os.PathLike[str] | Configuration,
+        *,
+        name: str = "default",
+        variables: Variables = (),
+        env: Mapping[str, str] | None = None,
+        backend: Backend | None = None,
+        hooks: Iterable[Hook] = (),
+        input: Input | None = None,
+        lock: bool = True,
+        lock_timeout: float = 0,
+    ) -> Workspace:
+        """A configuration with its values and its state. A folder is read anew by each operation.
+
+        `env` replaces the environment of plugins, provisioners, backends and `TF_VAR_`, but for PATH, TMPDIR
+        and the locale. `backend` overrides the configuration's. `hooks` run after the engine's.
+        """
+        settings = Settings(
+            source=configuration
+            if isinstance(configuration, Configuration)
+            else Path(configuration).absolute(),
+            name=name,
+            arguments=tuple(as_arguments(variables)),
+            env=environment(env),
+            backend=backend,
+            hooks=(*self._hooks, *hooks),
+            input=input or self._input,
+            lock=lock,
+            lock_timeout=lock_timeout,
+        )
+        return Workspace(self._shared, settings)
+
+    def stop(self) -> None:
+        """Stops every run, also any that starts later. Returns at once."""
+        self._shared.runs.stop()
+
+    def abort(self) -> None:
+        """Like `stop`, but the calls in flight are cancelled and recorded as in doubt."""
+        self._shared.runs.stop(abort=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._shared.runs.close()

@@ -1,0 +1,133 @@
+"""A plan as programs see it."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from anyio import to_thread
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import PlanError
+from asyncengine.hooks.change import Change
+from asyncengine.plans.model import Action, PlanData, PlanMode
+from asyncengine.values.python import to_python
+
+
+@dataclass(frozen=True)
+class OutputChange:
+    action: Action
+    before: Any = field(repr=False)
+    after: Any = field(repr=False)
+    sensitive: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """Holds all that its apply needs: the configuration, the variables and the refreshed state."""
+
+    _data: PlanData
+
+    @property
+    def mode(self) -> PlanMode:
+        return self._data.mode
+
+    @property
+    def has_changes(self) -> bool:
+        return self._data.has_changes
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        """In address order. An instance that stays as it is appears only if it is moved or imported."""
+        return tuple(
+            Change(each)
+            for each in self._data.changes
+            if each.action is not Action.NO_OP or each.previous_address or each.import_id is not None
+        )
+
+    @cached_property
+    def drift(self) -> tuple[Change, ...]:
+        """What has changed outside since the state was written."""
+        return tuple(map(Change, self._data.drift))
+
+    @cached_property
+    def outputs(self) -> Mapping[str, OutputChange]:
+        return {
+            name: OutputChange(
+                each.action,
+                to_python(each.before),
+                to_python(each.after),
+                each.before_sensitive or each.after_sensitive,
+            )
+            for name, each in self._data.outputs.items()
+        }
+
+    @property
+    def deferred(self) -> tuple[str, ...]:
+        """The blocks that a converging apply leaves to a later round."""
+        return self._data.deferred
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self._data.warnings
+
+    def render(self, *, color: bool = False) -> str:
+        """The diff that the command line shows, with secrets hidden."""
+        from asyncengine.views.plan_text import render_plan
+
+        return render_plan(self._data, color=color)
+
+    def to_json(self) -> str:
+        """What `show -json` prints. Like a saved plan, it holds sensitive values in the clear."""
+        from asyncengine.values.json_codec import dumps
+        from asyncengine.views.plan_json import plan_to_json
+
+        return dumps(plan_to_json(self._data))
+
+    async def to_bytes(self) -> bytes:
+        from asyncengine.plans.file import encode_plan
+
+        return await to_thread.run_sync(encode_plan, self._data)
+
+    @classmethod
+    async def from_bytes(cls, data: bytes) -> Self:
+        from asyncengine.plans.file import decode_plan
+
+        return cls(await to_thread.run_sync(decode_plan, data, "The plan"))
+
+    async def save(self, path: str | os.PathLike[str]) -> None:
+        """Only the file's owner can read it."""
+        try:
+            await to_thread.run_sync(_write_private, Path(path), await self.to_bytes())
+        except OSError as error:
+            raise PlanError.of("Cannot save the plan", f"{os.fspath(path)}: {error.strerror}.") from error
+
+    @classmethod
+    async def load(cls, path: str | os.PathLike[str]) -> Self:
+        from asyncengine.plans.file import decode_plan
+
+        try:
+            data = await to_thread.run_sync(Path(path).read_bytes)
+        except OSError as error:
+            raise PlanError.of("Cannot read the plan", f"{os.fspath(path)}: {error.strerror}.") from error
+        return cls(await to_thread.run_sync(decode_plan, data, os.fspath(path)))
+
+    def __repr__(self) -> str:
+        return f"<Plan: {self.mode}, {len(self.changes)} changes>"
+
+
+def _write_private(path: Path, data: bytes) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
+        path.write_bytes(data)
+        return
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except OSError:
+        os.unlink(temporary)
+        raise

@@ -1,0 +1,90 @@
+"""Planning, on behalf of a workspace."""
+
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+from asyncengine.addresses import Mode, parse_instance, parse_target
+from asyncengine.api.operation import Operation
+from asyncengine.api.plan import Plan
+from asyncengine.backends.session import Session
+from asyncengine.errors import ConfigurationError
+from asyncengine.operations.planning.options import PlanOptions
+from asyncengine.operations.planning.planner import make_plan
+from asyncengine.plans.model import PlanMode
+from asyncengine.values.value import Value
+
+
+class PlanArguments(TypedDict, total=False):
+    mode: PlanMode
+    refresh: bool
+    targets: Iterable[str]
+    excludes: Iterable[str]
+    replace: Iterable[str]
+
+
+def plan_options(
+    *,
+    mode: PlanMode = "normal",
+    refresh: bool = True,
+    targets: Iterable[str] = (),
+    excludes: Iterable[str] = (),
+    replace: Iterable[str] = (),
+) -> PlanOptions:
+    if any(isinstance(each, str) for each in (targets, excludes, replace)):
+        raise TypeError("targets, excludes and replace each take a list of addresses, not one string")
+    options = PlanOptions(
+        mode,
+        refresh,
+        tuple(map(parse_target, targets)),
+        tuple(map(parse_target, excludes)),
+        frozenset(map(parse_instance, replace)),
+    )
+    if any(address.resource.mode is not Mode.MANAGED for address in options.replace):
+        raise ConfigurationError.of("Invalid plan options", "Only a managed resource can be replaced.")
+    options.check()
+    return options
+
+
+def fingerprint(session: Session) -> str:
+    """A call in doubt counts as a change: whoever approved the plan was not told of it."""
+    return " ".join(
+        [session.fingerprint, *sorted(f"{doubt.address}:{doubt.action}" for doubt in session.doubts)]
+    )
+
+
+async def prepare(operation: Operation, options: PlanOptions) -> dict[str, Value]:
+    """Loads the configuration, and gives the root variables."""
+    configuration = await operation.load()
+    if not configuration.sources and options.mode != "destroy":
+        detail = f"{operation.directory} has no .tf or .tofu files. To remove everything, use destroy."
+        raise ConfigurationError.of("No configuration files", detail)
+    return await operation.variables(configuration.root.variables)
+
+
+async def plan_in(
+    operation: Operation, session: Session, variables: dict[str, Value], options: PlanOptions, backend: Any
+) -> Plan:
+    data = await make_plan(
+        operation.runtime,
+        operation.configuration,
+        session.state,
+        variables,
+        options,
+        fingerprint=fingerprint(session),
+        backend=backend,
+        provider_versions=operation.provider_versions,
+    )
+    return Plan(data)
+
+
+async def plan(operation: Operation, options: PlanOptions) -> Plan:
+    variables = await prepare(operation, options)
+    backend, saved = await operation.backend()
+    async with operation.session("OperationTypePlan", write=False, backend=backend) as session:
+        return await plan_in(operation, session, variables, options, saved)
+
+
+async def is_stale(operation: Operation, plan: Plan) -> bool:
+    backend, _ = await operation.backend(plan._data.backend)
+    async with operation.session("read", write=False, lock=False, backend=backend) as session:
+        return fingerprint(session) != plan._data.base_fingerprint

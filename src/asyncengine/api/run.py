@@ -1,0 +1,142 @@
+"""One operation on a workspace, running in a task of its own."""
+
+import asyncio
+import uuid
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from typing import Any, Generic, Self, TypeVar
+
+import anyio
+
+from asyncengine.graph.stop import StopContext
+from asyncengine.hooks.events import Event
+
+T = TypeVar("T")
+
+# A reader that falls further behind than this loses the oldest events. It never holds the run up.
+MAX_BUFFERED_EVENTS = 10_000
+
+
+class Run(Generic[T]):
+    """Starts on entering its `async with`, and has ended once that is left. Iterate it for its events.
+
+    `task.cancel()` and `asyncio.timeout()` cut through anyio's shields, so the work is not done in the
+    caller's task: a cancelled caller asks the run to stop, waits for it, and is then cancelled.
+    """
+
+    def __init__(
+        self, work: Callable[["Run[T]"], Awaitable[T]], registry: "Runs", *, streams: bool = False
+    ) -> None:
+        self.id = str(uuid.uuid4())
+        self.dropped_events = 0
+        self._work = work
+        self._registry = registry
+        self._stop = StopContext()
+        self._task: asyncio.Task[T] | None = None
+        self._events: deque[Event] | None = deque() if streams else None
+        self._news = asyncio.Event()
+        self._result_taken = False
+
+    def stop(self) -> None:
+        """Starts nothing new, lets the calls in flight return, and saves. Returns at once."""
+        self._stop.request()
+
+    def abort(self) -> None:
+        """Cancels the calls in flight too, and records them as in doubt. Returns at once."""
+        self._stop.abort()
+
+    async def result(self) -> T:
+        """Waits for the end. Raises what the run raised."""
+        task = self._started()
+        self._result_taken = True
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            self.stop()
+            await outlast([task])
+            raise
+        return task.result()
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        task = self._started()
+        while self._events is not None:
+            while self._events:
+                yield self._events.popleft()
+            if task.done():
+                return
+            self._news.clear()
+            await self._news.wait()
+
+    async def __aenter__(self) -> Self:
+        if self._task is not None:
+            raise RuntimeError("A run can be started only once.")
+        self._registry.admit(self)
+        self._task = asyncio.create_task(self._run(), name=f"asyncengine run {self.id}")
+        self._task.add_done_callback(self._ended)
+        return self
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        """Stops a run that has not ended. Its error is raised here, unless `result` has raised it."""
+        task = self._started()
+        if not task.done():
+            self.stop()
+            await outlast([task])
+        if error_type is None and not self._result_taken:
+            task.result()
+
+    async def _run(self) -> T:
+        return await self._work(self)
+
+    def _started(self) -> asyncio.Task[T]:
+        if self._task is None:
+            raise RuntimeError("The run has not started: use it in `async with`.")
+        return self._task
+
+    def _ended(self, task: asyncio.Task[T]) -> None:
+        self._registry.active.discard(self)
+        self._news.set()
+        if not task.cancelled():
+            task.exception()  # A cancelled caller never asks, and asyncio would log that.
+
+    def _publish(self, event: Event) -> None:
+        assert self._events is not None
+        if len(self._events) >= MAX_BUFFERED_EVENTS:
+            self._events.popleft()
+            self.dropped_events += 1
+        self._events.append(event)
+        self._news.set()
+
+
+class Runs:
+    """An engine's runs. It holds them strongly, since the event loop does not."""
+
+    def __init__(self) -> None:
+        self.active: set[Run[Any]] = set()
+        self._stopped = False
+
+    def admit(self, run: Run[Any]) -> None:
+        self.active.add(run)
+        if self._stopped:
+            run.stop()
+
+    def stop(self, *, abort: bool = False) -> None:
+        self._stopped = True
+        for run in self.active:
+            run.abort() if abort else run.stop()
+
+    async def close(self) -> None:
+        self.stop()
+        await outlast([run._started() for run in self.active])
+
+
+async def outlast(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Waits for the tasks however often the caller is cancelled, and passes a cancellation on afterwards."""
+    cancellation: asyncio.CancelledError | None = None
+    with anyio.CancelScope(shield=True):
+        while not all(task.done() for task in tasks):
+            try:
+                await asyncio.wait(tasks)
+            except asyncio.CancelledError as error:
+                cancellation = error
+    if cancellation:
+        raise cancellation

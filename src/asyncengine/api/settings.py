@@ -1,0 +1,64 @@
+"""What an engine and a workspace were made with."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asyncengine.api.catalog import Catalog
+from asyncengine.api.configuration import Configuration
+from asyncengine.api.run import Runs
+from asyncengine.backends.store import Backend
+from asyncengine.config.inputs import GivenValue, VarArgument
+from asyncengine.hooks.hook import Hook
+from asyncengine.hooks.input import Input
+
+_ALWAYS_INHERITED = ("PATH", "TMPDIR", "LANG", "LANGUAGE")
+
+
+def environment(given: Mapping[str, str] | None) -> dict[str, str]:
+    """A given one replaces the process's. An overlay would hand the host's credentials to tenants."""
+    if given is None:
+        return dict(os.environ)
+    minimum = {
+        name: text for name, text in os.environ.items() if name in _ALWAYS_INHERITED or name.startswith("LC_")
+    }
+    return {**minimum, **given}
+
+
+@dataclass(frozen=True)
+class Shared:
+    catalog: Catalog
+    runs: Runs
+    grace_seconds: float | None
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """What only the command line sets: where it began before -chdir, and -state, -state-out and -backup."""
+
+    cwd: Path | None = None
+    state: str | None = None
+    state_out: str | None = None
+    backup: str | None = None
+
+
+@dataclass(repr=False)
+class Settings:
+    source: Path | Configuration
+    name: str
+    arguments: tuple[VarArgument, ...]
+    env: Mapping[str, str]
+    backend: Backend | None
+    hooks: tuple[Hook, ...]
+    input: Input | None
+    lock: bool
+    lock_timeout: float
+    command_line: CommandLine = CommandLine()
+    # So that a plan and its apply ask only once.
+    answers: dict[str, GivenValue] = field(default_factory=dict)
+    directory: Path = field(init=False)
+
+    def __post_init__(self) -> None:
+        source = self.source
+        self.directory = source if isinstance(source, Path) else source._directory or Path.cwd()

@@ -1,0 +1,188 @@
+"""A configuration with its variables, its environment and its state."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+from asyncengine.api import inspecting, planning, state_editing
+from asyncengine.api.applying import Applying, Approve
+from asyncengine.api.dependency_graph import DependencyGraph, Wait
+from asyncengine.api.operation import Operation
+from asyncengine.api.plan import Plan
+from asyncengine.api.planning import PlanArguments, plan_options
+from asyncengine.api.results import ApplyResult, State
+from asyncengine.api.run import Run
+from asyncengine.api.settings import Settings, Shared
+from asyncengine.api.variables import VariableValue
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import ConfigurationError
+from asyncengine.values.python import to_python
+
+T = TypeVar("T")
+DEFAULT_PARALLELISM = 10
+
+
+class Workspace:
+    """Made by `Engine.workspace`. It holds nothing open between operations, so it is cheap to keep.
+
+    Cancelling a call stops its run cleanly: the call returns only when all is saved and closed.
+    """
+
+    def __init__(self, shared: Shared, settings: Settings) -> None:
+        self._shared = shared
+        self._settings = settings
+
+    @property
+    def name(self) -> str:
+        return self._settings.name
+
+    @property
+    def directory(self) -> Path:
+        return self._settings.directory
+
+    async def init(
+        self,
+        *,
+        upgrade: bool = False,
+        plugin_dirs: Iterable[str | os.PathLike[str]] = (),
+        lockfile_readonly: bool = False,
+        modules: bool = True,
+        backend: bool = True,
+        backend_config: Iterable[str] = (),
+        reconfigure: bool = False,
+        migrate_state: bool = False,
+        force_copy: bool = False,
+    ) -> tuple[Diagnostic, ...]:
+        """Installs modules and plugins, and sets up the configuration's backend. Gives the warnings."""
+        from asyncengine.api.initializing import InitOptions, init
+
+        options = InitOptions(
+            upgrade=upgrade,
+            plugin_dirs=[Path(each) for each in plugin_dirs],
+            lockfile_readonly=lockfile_readonly,
+            modules=modules,
+            backend=backend,
+            backend_config=list(backend_config),
+            reconfigure=reconfigure,
+            migrate_state=migrate_state,
+            force_copy=force_copy,
+        )
+        return await self._do(lambda operation: init(operation, options))
+
+    async def validate(self) -> tuple[Diagnostic, ...]:
+        """Needs no values, state or credentials. Gives the warnings, or raises `ConfigurationError`."""
+        return await self._do(inspecting.validate_configuration)
+
+    async def plan(self, *, parallelism: int = DEFAULT_PARALLELISM, **options: Unpack[PlanArguments]) -> Plan:
+        """Changes nothing. The options are `mode`, `refresh`, `targets`, `excludes` and `replace`."""
+        parsed = plan_options(**options)
+        return await self._do(lambda operation: planning.plan(operation, parsed), parallelism)
+
+    async def is_stale(self, plan: Plan) -> bool:
+        """Whether the state has changed since the plan was made, so that an apply would refuse it."""
+        return await self._do(lambda operation: planning.is_stale(operation, plan))
+
+    async def apply(
+        self,
+        plan: Plan | None = None,
+        *,
+        parallelism: int = DEFAULT_PARALLELISM,
+        fail_fast: bool = False,
+        approve: Approve | None = None,
+        converge: bool = False,
+        **options: Unpack[PlanArguments],
+    ) -> ApplyResult:
+        """Applies the plan; without one, plans with `options` and applies that, under one lock.
+
+        `approve` sees each plan first. With `converge`, a block whose count or for_each is unknown waits
+        for a later round. A failure raises `ApplyError`, which carries the partial result.
+        """
+        work = _applying(plan, fail_fast, approve, converge, options)
+        return await self._do(work, parallelism)
+
+    def start(
+        self,
+        plan: Plan | None = None,
+        *,
+        parallelism: int = DEFAULT_PARALLELISM,
+        fail_fast: bool = False,
+        approve: Approve | None = None,
+        converge: bool = False,
+        **options: Unpack[PlanArguments],
+    ) -> Run[ApplyResult]:
+        """`apply`, observed: `async with workspace.start(plan) as run: async for event in run: ...`."""
+        return self._run(_applying(plan, fail_fast, approve, converge, options), parallelism, streams=True)
+
+    async def refresh(self, *, parallelism: int = DEFAULT_PARALLELISM) -> ApplyResult:
+        """Brings the state up to date with the real objects, and changes none of them."""
+        return await self.apply(parallelism=parallelism, mode="refresh-only")
+
+    async def import_resource(self, address: str, import_id: str) -> State:
+        """Adopts an existing object as an instance that the configuration declares."""
+        return await self._do(lambda operation: state_editing.import_resource(operation, address, import_id))
+
+    async def evaluate(self, expression: str, *, module: str = "") -> Any:
+        """An expression's value, secrets included, by the state. `module` is such as `module.a["x"]`."""
+        return to_python(await self._do(lambda operation: inspecting.evaluate(operation, expression, module)))
+
+    async def variables(self) -> Mapping[str, VariableValue]:
+        """The root module's variables: each one's value, and where it came from."""
+        return await self._do(inspecting.variables)
+
+    async def schemas(self) -> dict[str, Any]:
+        """The schemas of the providers in use, as `providers schema -json` prints them."""
+        return await self._do(inspecting.schemas)
+
+    async def graph(self, plan: Plan | None = None) -> DependencyGraph:
+        """What waits for what: in the configuration, or in the apply of a plan."""
+        return await self._do(lambda operation: inspecting.graph(operation, plan))
+
+    async def why(self, waiter: str, awaited: str) -> tuple[Wait, ...]:
+        """A shortest chain by which one block or module waits for another; empty if it does not."""
+        return await self._do(lambda operation: inspecting.why(operation, waiter, awaited))
+
+    async def state(self) -> State:
+        """Takes no lock, so it can be read during a run."""
+        return await self._do(inspecting.state)
+
+    async def _do(
+        self, work: Callable[[Operation], Awaitable[T]], parallelism: int = DEFAULT_PARALLELISM
+    ) -> T:
+        async with self._run(work, parallelism) as run:
+            return await run.result()
+
+    def _run(
+        self, work: Callable[[Operation], Awaitable[T]], parallelism: int, *, streams: bool = False
+    ) -> Run[T]:
+        if parallelism < 1:
+            raise ConfigurationError.of("Invalid parallelism", f"It must be at least 1, not {parallelism}.")
+
+        async def perform(run: Run[T]) -> T:
+            operation = Operation(self._shared, self._settings, self, run)
+            operation.runtime.parallelism = parallelism
+            return await operation.perform(work)
+
+        return Run(perform, self._shared.runs, streams=streams)
+
+    def __repr__(self) -> str:
+        return f"<Workspace {self.name!r} in {str(self.directory)!r}>"
+
+
+def _applying(
+    plan: Plan | None, fail_fast: bool, approve: Approve | None, converge: bool, options: PlanArguments
+) -> Callable[[Operation], Awaitable[ApplyResult]]:
+    parsed = replace(plan_options(**options), defer=converge)
+    if plan and (options or converge):
+        detail = (
+            f"A plan is applied as it was made, so {', '.join(options) or 'converge'} cannot be given now."
+        )
+        raise ConfigurationError.of("Invalid options for a saved plan", detail)
+
+    async def work(operation: Operation) -> ApplyResult:
+        operation.runtime.fail_fast = fail_fast
+        applying = Applying(operation, approve)
+        return await (applying.saved(plan) if plan else applying.fresh(parsed))
+
+    return work

@@ -1,0 +1,48 @@
+"""The `terraform_remote_state` data source: the root outputs of another state."""
+
+from asyncengine.backends.selection import backend_from_settings
+from asyncengine.backends.session import open_session
+from asyncengine.errors import ConfigurationError, StateError
+from asyncengine.providers.protocol import Host
+from asyncengine.schema.blocks import AttributeSchema, BlockSchema, ResourceSchema
+from asyncengine.values.python import to_python
+from asyncengine.values.types import DYNAMIC, STRING
+from asyncengine.values.value import SENSITIVE, Value, object_of
+
+SCHEMA = ResourceSchema(
+    BlockSchema(
+        {
+            "backend": AttributeSchema(STRING, required=True),
+            "config": AttributeSchema(DYNAMIC, optional=True),
+            "defaults": AttributeSchema(DYNAMIC, optional=True),
+            "outputs": AttributeSchema(DYNAMIC, computed=True),
+            "workspace": AttributeSchema(STRING, optional=True),
+        }
+    )
+)
+
+
+async def read(host: Host, config: Value) -> Value:
+    settings = {name: to_python(value) for name, value in _entries(config, "config").items()}
+    backend = backend_from_settings(config.data["backend"].data, settings, host.env)
+    workspace = config.data["workspace"].data or "default"
+    outputs = _entries(config, "defaults")
+    async with open_session(
+        backend, workspace, directory=host.directory, operation="read", write=False, lock=False
+    ) as session:
+        if not session.exists:
+            raise StateError.of(
+                "No remote state", f'That backend holds no state for workspace "{workspace}".'
+            )
+        for name, output in session.state.outputs.items():
+            outputs[name] = output.value.marked(SENSITIVE if output.sensitive else 0)
+    return object_of({**config.data, "outputs": object_of(outputs)})
+
+
+def _entries(config: Value, name: str) -> dict[str, Value]:
+    value = config.data[name]
+    if not (value.is_null or isinstance(value.data, dict)):
+        raise ConfigurationError.of(
+            f"Invalid {name}", f"{name} must be an object or a map, not {value.type}."
+        )
+    return dict(value.data or {})

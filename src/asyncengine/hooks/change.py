@@ -1,0 +1,98 @@
+"""A planned change as programs see it: plain Python values."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Final
+
+from asyncengine.plans.model import Action, ResourceChange
+from asyncengine.values.marks import mark_paths, marked_paths
+from asyncengine.values.python import to_python
+from asyncengine.values.value import Value
+
+REDACTED: Final = "(sensitive value)"
+
+
+def redacted(value: Value) -> Any:
+    """The value in plain Python, with REDACTED in place of each marked part."""
+    if not value.deep_marks:
+        return to_python(value)
+    if value.marks:
+        return REDACTED
+    if isinstance(value.data, dict):
+        return {name: redacted(item) for name, item in value.data.items()}
+    return [redacted(item) for item in value.data]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Change:
+    """What happens to one resource instance. In an event, sensitive values read as `REDACTED`."""
+
+    _change: ResourceChange
+    _redact: bool = field(default=False)
+
+    @cached_property
+    def address(self) -> str:
+        return str(self._change.address)
+
+    @property
+    def action(self) -> Action:
+        return self._change.action
+
+    @property
+    def type(self) -> str:
+        return self._change.address.resource.type
+
+    @property
+    def provider(self) -> str:
+        """The provider's source address."""
+        return str(self._change.provider.source)
+
+    @property
+    def reason(self) -> str | None:
+        return self._change.reason and self._change.reason.value
+
+    @property
+    def deposed(self) -> str | None:
+        """The key of the deposed object that the change is about."""
+        return self._change.deposed
+
+    @property
+    def previous_address(self) -> str | None:
+        return str(self._change.previous_address) if self._change.previous_address else None
+
+    @property
+    def import_id(self) -> str | None:
+        return self._change.import_id
+
+    @cached_property
+    def before(self) -> dict[str, Any] | None:
+        return self._plain(self._change.before)
+
+    @cached_property
+    def after(self) -> dict[str, Any] | None:
+        """What only the apply can tell is `UNKNOWN`."""
+        return self._plain(self._change.after)
+
+    @cached_property
+    def sensitive_paths(self) -> tuple[tuple[str | int, ...], ...]:
+        """The paths that are sensitive in `before` or in `after`."""
+        return tuple(dict.fromkeys(marked_paths(self._change.before) + marked_paths(self._change.after)))
+
+    @property
+    def replace_paths(self) -> tuple[tuple[str | int, ...], ...]:
+        """The paths that force a replacement."""
+        return self._change.replace_paths
+
+    def _plain(self, value: Value) -> dict[str, Any] | None:
+        plain: dict[str, Any] | None = redacted(self._hide(value)) if self._redact else to_python(value)
+        return plain
+
+    def _hide(self, value: Value) -> Value:
+        """Marks what either side marks, and the `output` by which terraform_data mirrors its `input`."""
+        paths = list(self.sensitive_paths)
+        if self.type == "terraform_data":
+            paths += [("output", *path[1:]) for path in paths if path[:1] == ("input",)]
+        return mark_paths(value, paths)
+
+    def __repr__(self) -> str:
+        return f"Change({self.address!r}, {self.action.value!r}, after={redacted(self._hide(self._change.after))})"

@@ -1,0 +1,1 @@
+"""The apply graph and its walk."""

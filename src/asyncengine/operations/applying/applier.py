@@ -1,0 +1,105 @@
+"""Applies a plan, and accounts for every change in it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from anyio import to_thread
+
+from asyncengine.addresses import Mode, ObjectAddress
+from asyncengine.backends.session import Session
+from asyncengine.diagnostics import Diagnostic, warning
+from asyncengine.errors import StateError
+from asyncengine.graph.walker import walk
+from asyncengine.operations.applying.builder import ApplyGraph, ApplyVertex
+from asyncengine.operations.applying.context import ApplyContext
+from asyncengine.operations.applying.vertices import StepVertex
+from asyncengine.operations.planning.selection import Selection
+from asyncengine.operations.runtime import Runtime
+from asyncengine.plans.checks import checks_to_state_json
+from asyncengine.plans.model import Action, PlanData
+from asyncengine.values.value import Value
+
+Fate = Literal["applied", "failed", "skipped", "in doubt"]
+
+
+@dataclass
+class Outcome:
+    """Filled in as the apply goes, so that it is there however the apply ends."""
+
+    fates: dict[ObjectAddress, Fate] = field(default_factory=dict)
+    done: Counter[Action] = field(default_factory=Counter)
+    imported: int = 0
+    errors: list[Diagnostic] = field(default_factory=list)
+
+    def expect(self, plan: PlanData) -> None:
+        """A change is skipped until something else is known of it."""
+        self.fates.update(
+            (each.object, "skipped") for each in plan.changes if each.action is not Action.NO_OP
+        )
+
+    def addresses(self, fate: Fate) -> tuple[str, ...]:
+        return tuple(str(address) for address, found in self.fates.items() if found == fate)
+
+
+async def apply_plan(
+    runtime: Runtime, plan: PlanData, variables: Mapping[str, Value], session: Session, outcome: Outcome
+) -> None:
+    blueprint = await runtime.blueprint(plan.configuration)
+    await runtime.providers.schemas({change.provider.source for change in plan.changes})
+    built = await to_thread.run_sync(ApplyGraph, blueprint, plan)
+    context = ApplyContext(runtime, blueprint, plan, variables, session)
+    context.stop.check()
+
+    state = plan.prior_state.copy()
+    for name, change in plan.outputs.items():
+        if change.action is Action.DELETE:
+            state.outputs.pop(name, None)
+    await session.replace(state)
+    outcome.imported += sum(change.import_id is not None for change in plan.changes)
+    async with context.ephemerals:
+        succeeded = await walk(built.graph, context)
+
+    complete = len(succeeded) == len(built.graph)
+    _account(context, built.steps, succeeded, outcome)
+    # A stop that came too late to prevent anything is no failure.
+    outcome.errors += context.notifier.halts if complete else context.problems()
+    try:
+        await _tidy(context, complete=complete)
+        await session.save()
+    except StateError as error:
+        outcome.errors += error.diagnostics
+
+
+async def _tidy(context: ApplyContext, *, complete: bool) -> None:
+    plan, session = context.plan, context.session
+    session.state.check_results = checks_to_state_json(context.checks.results(plan.checks))
+    if plan.mode == "destroy" and complete:
+        doomed = Selection(context.blueprint, plan.targets, plan.excludes).doomed(plan.prior_state.objects)
+        await session.record({each: None for each in doomed if each.instance.resource.mode is Mode.DATA})
+    # Whoever approved a whole plan was warned of the doubts, and has had them settled by it.
+    whole = not (plan.targets or plan.excludes or plan.deferred) and plan.mode != "refresh-only"
+    if complete and whole:
+        session.settle([doubt.address for doubt in session.doubts])
+
+
+def _account(
+    context: ApplyContext, steps: list[StepVertex], succeeded: set[ApplyVertex], outcome: Outcome
+) -> None:
+    doubted = {doubt.address for doubt in context.session.open_intents}
+    by_object: dict[ObjectAddress, list[StepVertex]] = {}
+    for step in steps:
+        if step.action is not Action.NO_OP or step in context.failed:
+            by_object.setdefault(step.change.object, []).append(step)
+    for address, halves in by_object.items():
+        if doubted and (address in doubted or ObjectAddress(address.instance, halves[-1].deposed) in doubted):
+            outcome.fates[address] = "in doubt"
+        elif all(step in succeeded for step in halves):
+            outcome.fates[address] = "applied"
+        elif any(step in context.failed for step in halves):
+            outcome.fates[address] = "failed"
+        elif halves[0] in succeeded:
+            detail = f"The {halves[0].action} was done, but not the {halves[1].action}. Apply again."
+            context.warn(warning("A replacement is half done", detail, address=str(address)))
+    outcome.done += context.done

@@ -1,0 +1,195 @@
+"""Builds the apply graph: a vertex for each change, and for each value that one needs."""
+
+from asyncengine.addresses import InstanceAddress, Mode, ModuleInstance, ModulePath, Resource, module_path
+from asyncengine.errors import PlanError
+from asyncengine.graph.dag import Cycle, Graph
+from asyncengine.graph.walker import Join, Vertex
+from asyncengine.operations.applying.context import ApplyContext
+from asyncengine.operations.applying.ordering import Kind, Phase, order_by_dependencies
+from asyncengine.operations.applying.vertices import (
+    CallVertex,
+    EphemeralVertex,
+    ReadVertex,
+    RecheckVertex,
+    RemoveVertex,
+    StepVertex,
+    ValueVertex,
+    WriteVertex,
+)
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import CallItem, CloseItem, Item, OutputItem, ResourceItem
+from asyncengine.operations.evaluation.check_results import kind_of
+from asyncengine.operations.lifecycle.mutation import new_deposed_key
+from asyncengine.plans.model import Action, PlanData, ResourceChange
+
+ApplyVertex = Vertex[ApplyContext]
+
+
+class ApplyGraph:
+    def __init__(self, blueprint: Blueprint, plan: PlanData) -> None:
+        self._blueprint = blueprint
+        self._plan = plan
+        self.graph: Graph[ApplyVertex] = Graph()
+        self.steps: list[StepVertex] = []
+        self._wanted: list[ApplyVertex] = []
+        self._optional_edges: list[tuple[ApplyVertex, ApplyVertex]] = []
+        # The steps that give a block its value, by module instance.
+        self._producers: dict[tuple[ModuleInstance, Resource], list[StepVertex]] = {}
+        # What is reached when an item is done, in one module instance or in all that lie within one.
+        self._done: dict[tuple[Item, ModuleInstance], ApplyVertex] = {}
+        self._instances: dict[tuple[ModulePath, ModuleInstance], list[ModuleInstance]] = {}
+
+        self._index_module_instances()
+        self._add_changes()
+        self._add_configuration()
+        self._connect_removals_to_providers()
+        self._order_creates_and_destroys()
+        self._run_checks_last()
+        self._add_optional_edges()
+        self._drop_unneeded_values()
+        self._refuse_cycles()
+
+    def _index_module_instances(self) -> None:
+        for module in ((), *self._plan.module_instances):
+            path = module_path(module)
+            for depth in range(len(module) + 1):
+                self._instances.setdefault((path, module[:depth]), []).append(module)
+
+    def _add_changes(self) -> None:
+        created: dict[InstanceAddress, StepVertex] = {}
+        for change in self._plan.changes:
+            item = self._blueprint.resources.get(change.address.block)
+            previous = None
+            for step in _steps_of(change, item):
+                self.graph.add(step, [previous] if previous else [])
+                self.steps.append(step)
+                previous = step
+                if not isinstance(step, RemoveVertex):
+                    self._producers.setdefault((change.address.module, change.address.resource), []).append(
+                        step
+                    )
+                    created[change.address] = step
+        # An object that was deposed earlier may still be in use until its instance has a working one.
+        for step in self.steps:
+            if step.change.deposed and step.change.address in created:
+                self.graph.connect(created[step.change.address], step)
+        self._wanted += self.steps
+
+    def _add_configuration(self) -> None:
+        left_out = set(self._plan.left_out)
+        for item in self._blueprint.order:
+            if left_out and str(item) in left_out:
+                continue
+            links = dict.fromkeys((link.target, link.depth) for link in item.links)
+            wanted = self._plan.mode != "destroy" and _has_effect(item)
+            for module in self._instances.get((item.module, ()), ()):
+                after = [self._done_within(target, module[:depth]) for target, depth in links]
+                self._done[item, module] = done = self._add_item(item, module, after)
+                if wanted:
+                    self._wanted.append(done)
+
+    def _add_item(self, item: Item, module: ModuleInstance, after: list[ApplyVertex]) -> ApplyVertex:
+        if isinstance(item, CallItem):
+            children = self._instances.get(((*item.module, item.call.name), module), ())
+            return self.graph.add(CallVertex(item, module, [child[-1][1] for child in children]), after)
+        if isinstance(item, CloseItem):
+            return self.graph.add(Join(), after)
+        if not isinstance(item, ResourceItem):
+            return self.graph.add(ValueVertex(item, module), after)
+        if item.address.resource.mode is Mode.EPHEMERAL:
+            return self.graph.add(EphemeralVertex(item, module), after)
+        steps = self._producers.get((module, item.address.resource), [])
+        if len(steps) == 1:
+            return self.graph.add(steps[0], after)
+        ready = self.graph.add(ValueVertex(item, module), after)
+        for step in steps:
+            self.graph.connect(ready, step)
+        return self.graph.add(Join(), steps) if steps else ready
+
+    def _done_within(self, item: Item, module: ModuleInstance) -> ApplyVertex:
+        if (item, module) not in self._done:
+            inside = [self._done[item, each] for each in self._instances.get((item.module, module), ())]
+            self._done[item, module] = inside[0] if len(inside) == 1 else self.graph.add(Join(), inside)
+        return self._done[item, module]
+
+    def _connect_removals_to_providers(self) -> None:
+        for step in self.steps:
+            if isinstance(step, RemoveVertex) and (
+                provider := self._blueprint.providers.get(step.change.provider)
+            ):
+                self.graph.connect(self._done_within(provider, ()), step)
+
+    def _order_creates_and_destroys(self) -> None:
+        steps = [step for step in self.steps if step.action not in (Action.NO_OP, Action.FORGET)]
+        # What a new object's predecessor depends on must last as long as that predecessor does.
+        outlasting = {
+            name
+            for step in steps
+            if step.action is Action.DELETE and step.change.action is Action.CREATE_THEN_DELETE
+            for name in self._plan.prior_state.objects[step.change.object].dependencies
+        }
+        kinds: list[tuple[ApplyVertex, Kind]] = [(step, self._kind(step, outlasting)) for step in steps]
+        full_destroy = self._plan.mode == "destroy"
+        self._optional_edges += order_by_dependencies(self.graph, kinds, Join, full_destroy=full_destroy)
+
+    def _kind(self, step: StepVertex, outlasting: set[str]) -> Kind:
+        change, block = step.change, step.change.address.block
+        stored = self._plan.prior_state.objects.get(change.object)
+        if step.action is not Action.DELETE:
+            phase = Phase.CHANGE
+        elif change.action.replaces or change.deposed:
+            phase = Phase.LATE if step.deposed else Phase.EARLY
+        else:
+            late = (stored and stored.create_before_destroy) or (outlasting and str(block) in outlasting)
+            phase = Phase.LATE if late else Phase.EARLY
+        configured = step.item.dependencies if step.item else ()
+        dependencies = stored.dependencies if stored else configured
+        return Kind(phase, block, change.address.module, change.provider, dependencies)
+
+    def _run_checks_last(self) -> None:
+        probes = [step for step in self.steps if step.item and step.item.block.check]
+        if probes:
+            changes = (step for step in self.steps if step.change.address.resource.mode is Mode.MANAGED)
+            changed = self.graph.add(Join(), changes)
+            self._optional_edges += [(changed, probe) for probe in probes]
+
+    def _add_optional_edges(self) -> None:
+        self.graph.connect_unless_cyclic(self._optional_edges)
+
+    def _drop_unneeded_values(self) -> None:
+        self.graph.keep(self.graph.with_dependencies(self._wanted))
+
+    def _refuse_cycles(self) -> None:
+        try:
+            self.graph.order()
+        except Cycle as cycle:
+            loop = "\n".join(f"  {vertex}" for vertex in cycle.loop if not isinstance(vertex, Join))
+            detail = f"Each of these waits for the next, and the last for the first:\n{loop}\nApply part with -target."
+            raise PlanError.of("Cycle among the planned changes", detail) from None
+
+
+def _has_effect(item: Item) -> bool:
+    """Whether the item is evaluated even if no change needs it."""
+    if isinstance(item, OutputItem) and not item.module:
+        return True
+    return not isinstance(item, ResourceItem) and kind_of(item) is not None
+
+
+def _steps_of(change: ResourceChange, item: ResourceItem | None) -> list[StepVertex]:
+    """In the order in which they run."""
+    match change.action:
+        case Action.CREATE | Action.UPDATE:
+            return [WriteVertex(change, change.action, item)]
+        case Action.DELETE | Action.FORGET:
+            return [RemoveVertex(change, change.action, item, change.deposed)]
+        case Action.DELETE_THEN_CREATE:
+            return [RemoveVertex(change, Action.DELETE, item), WriteVertex(change, Action.CREATE, item)]
+        case Action.CREATE_THEN_DELETE:
+            key = new_deposed_key()
+            return [
+                WriteVertex(change, Action.CREATE, item, key),
+                RemoveVertex(change, Action.DELETE, item, key),
+            ]
+        case Action.READ:
+            return [ReadVertex(change, change.action, item)]
+    return [RecheckVertex(change, change.action, item)] if item and kind_of(item) else []

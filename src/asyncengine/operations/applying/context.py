@@ -1,0 +1,86 @@
+"""What the vertices of an apply share."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from asyncengine.addresses import InstanceAddress, ModuleInstance, ObjectAddress
+from asyncengine.backends.session import Session
+from asyncengine.errors import ConfigurationError
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import ResourceItem
+from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.evaluation.expansion import expand
+from asyncengine.operations.evaluation.namespace import Instances, Namespace
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.lifecycle.objects import decode
+from asyncengine.operations.lifecycle.reading import Ephemerals
+from asyncengine.operations.runtime import Runtime
+from asyncengine.plans.model import Action, PlanData
+from asyncengine.values.value import Value
+
+
+class ApplyContext(Context):
+    applying = True
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        blueprint: Blueprint,
+        plan: PlanData,
+        variables: Mapping[str, Value],
+        session: Session,
+    ) -> None:
+        super().__init__(runtime, blueprint, variables, plan.timestamp, plan.prior_state)
+        self.plan = plan
+        self.session = session
+        self.condition_severity = {"normal": "error", "refresh-only": "warning"}.get(plan.mode)
+        self.changes = {change.object: change for change in plan.changes}
+        self.ephemerals = Ephemerals()
+        self.failed: set[object] = set()
+        self.done: Counter[Action] = Counter()
+
+    def fail(self, vertex: object, error: Exception) -> None:
+        self.failed.add(vertex)
+        super().fail(vertex, error)
+
+    async def instances(self, item: ResourceItem, module: ModuleInstance) -> Instances:
+        """A block's instances, each with its value before this apply. The first vertex to ask expands it."""
+        namespace, resource = self.namespaces[module], item.address.resource
+        if resource not in namespace.resources:
+            instances = Instances(
+                await expand(self, item, item.block.repetition, namespace, allow_unknown=True)
+            )
+            for key in instances.expansion.keys:
+                if value := self._value_before(item, ObjectAddress(InstanceAddress(module, resource, key))):
+                    instances.set(key, value)
+            namespace.resources.setdefault(resource, instances)
+        return namespace.resources[resource]
+
+    def _value_before(self, item: ResourceItem, address: ObjectAddress) -> Value | None:
+        if change := self.changes.get(address):
+            return change.before if change.action is Action.DELETE else change.after
+        stored = self.plan.prior_state.objects.get(address)
+        return decode(stored, item.schema) if stored else None
+
+    async def scope(self, item: ResourceItem, address: InstanceAddress) -> Scope:
+        keys = (await self.instances(item, address.module)).expansion.keys
+        if address.key not in keys:
+            raise changed_since_plan(item.label)
+        return Scope(self, self.namespaces[address.module], address.key, keys[address.key])
+
+    def publish(self, address: InstanceAddress, value: Value) -> None:
+        self.namespaces[address.module].resources[address.resource].set(address.key, value)
+
+    def destroy_scope(self, address: InstanceAddress, own: Value) -> Scope:
+        """A destroy provisioner sees only its own instance, whose module may be gone."""
+        modules, path = self.configuration.modules, address.block.module
+        while path not in modules:
+            path = path[:-1]
+        return Scope(self, Namespace(modules[path]), address.key, None, own)
+
+
+def changed_since_plan(label: str) -> ConfigurationError:
+    detail = (
+        f"The count or for_each of {label} gives other instances now than it did in the plan. Plan again."
+    )
+    return ConfigurationError.of("The instances have changed", detail)

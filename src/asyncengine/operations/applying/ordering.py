@@ -1,0 +1,126 @@
+"""The order between creates and destroys, by the dependencies that the objects have stored.
+
+With C a create, update or read, E an ordinary destroy and L a create-before-destroy or deposed one,
+for an object x that depends on a block A:
+
+    1. E/L(x) before E/L(A)     2. E(x) before C(A)     3. C(A) before L(x)
+    4. E(A) before C(x)         5. C(x) before L(A)
+
+Steps of one kind wait as a group, through a join, so that N steps after M cost N + M edges.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import Enum
+from typing import Generic, NamedTuple, TypeVar
+
+from asyncengine.addresses import BlockAddress, ModuleInstance
+from asyncengine.graph.dag import Graph
+
+V = TypeVar("V", bound=Hashable)
+
+
+class Phase(Enum):
+    EARLY = "E"
+    CHANGE = "C"
+    LATE = "L"
+
+
+class Kind(NamedTuple):
+    """All that the rules ask about a step."""
+
+    phase: Phase
+    block: BlockAddress
+    module: ModuleInstance
+    provider: Hashable
+    dependencies: tuple[str, ...]
+
+
+# By the phases of x and of A: the rule, and whether x goes first.
+_RULES = {
+    (Phase.EARLY, Phase.EARLY): (1, True),
+    (Phase.EARLY, Phase.LATE): (1, True),
+    (Phase.LATE, Phase.EARLY): (1, True),
+    (Phase.LATE, Phase.LATE): (1, True),
+    (Phase.EARLY, Phase.CHANGE): (2, True),
+    (Phase.LATE, Phase.CHANGE): (3, False),
+    (Phase.CHANGE, Phase.EARLY): (4, False),
+    (Phase.CHANGE, Phase.LATE): (5, True),
+}
+
+
+class _Group(Generic[V]):
+    def __init__(self, graph: Graph[V], join: Callable[[], V], kind: Kind) -> None:
+        self.kind = kind
+        self.members: list[V] = []
+        self._graph = graph
+        self._join = join
+        self._start: V | None = None
+        self._end: V | None = None
+
+    def start(self) -> V:
+        """Comes before every member."""
+        if len(self.members) == 1:
+            return self.members[0]
+        if self._start is None:
+            self._start = self._graph.add(self._join())
+            for member in self.members:
+                self._graph.connect(self._start, member)
+        return self._start
+
+    def end(self) -> V:
+        """Comes after every member."""
+        if len(self.members) == 1:
+            return self.members[0]
+        if self._end is None:
+            self._end = self._graph.add(self._join(), self.members)
+        return self._end
+
+
+def order_by_dependencies(
+    graph: Graph[V], steps: Iterable[tuple[V, Kind]], join: Callable[[], V], *, full_destroy: bool
+) -> list[tuple[V, V]]:
+    """Adds the edges that must hold. Gives, the most important first, those to drop if they close a cycle.
+
+    A provider that is configured from a resource makes its own destroys wait for that resource, against
+    rules 1 to 3. Rule 3 also yields to an object that is late only by a flag stored long ago.
+    """
+    optional: list[tuple[int, V, V]] = []
+    for dependant, dependency in _related_groups(graph, list(steps), join):
+        rule, dependant_first = _RULES[dependant.kind.phase, dependency.kind.phase]
+        first, then = (dependant, dependency) if dependant_first else (dependency, dependant)
+        crosses = dependant.kind.provider != dependency.kind.provider and not full_destroy
+        if rule == 3 or (rule < 3 and crosses):
+            optional.append((rule, first.end(), then.start()))
+        else:
+            graph.connect(first.end(), then.start())
+    return [(first, then) for _, first, then in sorted(optional, key=lambda edge: edge[0])]
+
+
+def _related_groups(
+    graph: Graph[V], steps: list[tuple[V, Kind]], join: Callable[[], V]
+) -> Iterator[tuple[_Group[V], _Group[V]]]:
+    if all(kind.phase is Phase.CHANGE for _, kind in steps):
+        return
+    dependants: dict[Kind, _Group[V]] = {}
+    # By block, then by module instance (None: all of them), then by phase.
+    blocks: dict[str, dict[ModuleInstance | None, dict[Phase, _Group[V]]]] = {}
+    names: dict[BlockAddress, str] = {}
+    for vertex, kind in steps:
+        if kind not in dependants:
+            dependants[kind] = _Group(graph, join, kind)
+        dependants[kind].members.append(vertex)
+    for kind, group in dependants.items():
+        scopes = blocks.setdefault(names.setdefault(kind.block, str(kind.block)), {})
+        for scope in (None, kind.module):
+            phases = scopes.setdefault(scope, {})
+            phases.setdefault(kind.phase, _Group(graph, join, kind)).members += group.members
+    paths = {name: block.module for block, name in names.items()}
+    for kind, dependant in dependants.items():
+        for name in kind.dependencies:
+            if name not in blocks or name == names[kind.block]:
+                continue
+            # Within one module, an instance of it has nothing to do with the others.
+            scope = kind.module if paths[name] == kind.block.module else None
+            for phase, dependency in blocks[name].get(scope, {}).items():
+                if (kind.phase, phase) in _RULES:
+                    yield dependant, dependency

@@ -1,0 +1,1 @@
+"""The configuration as a graph: its objects, and what each waits for."""

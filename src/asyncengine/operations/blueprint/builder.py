@@ -1,0 +1,99 @@
+"""Builds the graph of a configuration, and finds what is wrong with it before anything runs."""
+
+from collections.abc import Mapping
+
+from asyncengine.addresses import Mode, ProviderSource
+from asyncengine.config.configuration import Configuration
+from asyncengine.diagnostics import Diagnostic, has_errors
+from asyncengine.errors import ConfigurationError
+from asyncengine.graph.dag import Cycle
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.declarations import Declarations
+from asyncengine.operations.blueprint.items import Item, ResourceItem
+from asyncengine.operations.blueprint.links import Linker
+from asyncengine.providers.provisioner import Provisioner
+from asyncengine.schema.blocks import ProviderSchema
+
+# Transitive dependencies are quadratic on a deep chain, so past this many only the nearest are stored.
+MAX_STORED_DEPENDENCIES = 1000
+
+
+def build_blueprint(
+    configuration: Configuration,
+    schemas: Mapping[ProviderSource, ProviderSchema],
+    provisioners: Mapping[str, Provisioner],
+    diagnostics: list[Diagnostic],
+) -> Blueprint:
+    blueprint = Blueprint(configuration)
+    found: list[Diagnostic] = []
+    declarations = Declarations(blueprint, schemas, provisioners, found)
+    linker = Linker(blueprint, schemas, found)
+
+    declarations.add_named_values()
+    declarations.add_module_calls()
+    declarations.add_providers()
+    declarations.add_resources()
+    declarations.add_imports()
+    declarations.add_removals()
+    linker.link_references()
+    linker.link_providers()
+    linker.link_modules()
+    if has_errors(found):
+        raise ConfigurationError(found)
+    _refuse_cycles(blueprint)
+    _attach_stored_dependencies(blueprint)
+    _spread_create_before_destroy(blueprint)
+
+    diagnostics += found
+    return blueprint
+
+
+def _refuse_cycles(blueprint: Blueprint) -> None:
+    for item in blueprint.named.values():
+        blueprint.graph.add(item, dict.fromkeys(link.target for link in item.links))
+    try:
+        blueprint.order = blueprint.graph.order()
+    except Cycle as cycle:
+        loop = [item for item in cycle.loop if isinstance(item, Item)]
+        links = [
+            next(link for link in item.links if link.target is following)
+            for item, following in zip(loop, loop[1:] + loop[:1], strict=True)
+        ]
+        steps = (
+            f"  {item} waits for {link.target}" + (f" ({link.range})" if link.range else "")
+            for item, link in zip(loop, links, strict=True)
+        )
+        place = next((link.range for link in links if link.range), loop[0].range)
+        detail = "Nothing in this loop can go first:\n" + "\n".join(steps)
+        raise ConfigurationError.of("Cycle in the configuration", detail, place) from None
+
+
+def _attach_stored_dependencies(blueprint: Blueprint) -> None:
+    # What an item passes on to those that wait for it: the nearest resources, and all (None: too many).
+    nearest: dict[Item, frozenset[str]] = {}
+    every: dict[Item, frozenset[str] | None] = {}
+    for item in blueprint.order:
+        dependencies = blueprint.graph.dependencies(item)
+        near = _union([nearest[each] for each in dependencies])
+        inherited = [found for each in dependencies if (found := every[each]) is not None]
+        far = _union(inherited) if len(inherited) == len(dependencies) else None
+        if far is not None and len(far) > MAX_STORED_DEPENDENCIES:
+            far = None
+        if isinstance(item, ResourceItem):
+            item.dependencies = tuple(sorted(near if far is None else far))
+            near = frozenset([str(item.address)])
+            far = None if far is None else far | near
+        nearest[item], every[item] = near, far
+
+
+def _union(sets: list[frozenset[str]]) -> frozenset[str]:
+    filled = [each for each in sets if each]
+    return filled[0] if len(filled) == 1 else frozenset().union(*filled)
+
+
+def _spread_create_before_destroy(blueprint: Blueprint) -> None:
+    """An old object that outlives its replacement needs what it depends on to last as long."""
+    asking = [item for item in blueprint.resources.values() if item.block.lifecycle.create_before_destroy]
+    for item in blueprint.graph.with_dependencies(asking):
+        if isinstance(item, ResourceItem) and item.address.resource.mode is Mode.MANAGED:
+            item.create_before_destroy = True

@@ -1,0 +1,96 @@
+"""The objects of a configuration that take part in a graph. Each stands for all its instances."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from asyncengine.addresses import BlockAddress, ModulePath, ProviderAddress, format_module_path
+from asyncengine.config import model
+from asyncengine.config.decoder import CompiledBody
+from asyncengine.diagnostics import SourceRange
+from asyncengine.language.expression import Expression
+from asyncengine.providers.provisioner import Provisioner
+from asyncengine.schema.blocks import ResourceSchema
+
+DEPENDS_ON = "names it in depends_on"
+
+
+class Link(NamedTuple):
+    """An item waits for `target`, in every instance of its module that the first `depth` steps lead to."""
+
+    target: "Item"
+    depth: int
+    range: SourceRange | None
+    why: str  # completes "waits for the target, because it ..."
+
+
+@dataclass(eq=False, repr=False)
+class Item:
+    module: ModulePath
+    label: str  # its name inside the module
+    range: SourceRange
+    links: list[Link] = field(default_factory=list, init=False)
+
+    def __str__(self) -> str:
+        return f"{format_module_path(self.module)}.{self.label}" if self.module else self.label
+
+
+@dataclass(eq=False, repr=False)
+class VariableItem(Item):
+    variable: model.Variable
+    argument: Expression | None  # in the module's call
+
+
+@dataclass(eq=False, repr=False)
+class LocalItem(Item):
+    local: model.Local
+
+
+@dataclass(eq=False, repr=False)
+class OutputItem(Item):
+    output: model.Output
+
+
+@dataclass(eq=False, repr=False)
+class CallItem(Item):
+    """Decides which instances a module has. It belongs to the calling module."""
+
+    call: model.ModuleCall
+
+
+@dataclass(eq=False, repr=False)
+class CloseItem(Item):
+    """Reached when everything in its module is done."""
+
+
+@dataclass(eq=False, repr=False)
+class CheckItem(Item):
+    check: model.Check
+
+
+@dataclass(eq=False, repr=False)
+class ProviderItem(Item):
+    address: ProviderAddress
+    block: model.ProviderBlock
+    body: CompiledBody
+
+
+class ProvisionerStep(NamedTuple):
+    block: model.ProvisionerBlock
+    provisioner: Provisioner
+    body: CompiledBody
+    connection: CompiledBody | None
+
+
+@dataclass(eq=False, repr=False)
+class ResourceItem(Item):
+    address: BlockAddress
+    block: model.ResourceBlock
+    provider: model.ResolvedProvider
+    schema: ResourceSchema
+    body: CompiledBody
+    provisioners: tuple[ProvisionerStep, ...]
+    provider_meta: CompiledBody | None
+    imports: list[model.Import] = field(default_factory=list)
+    # These two follow from the whole graph.
+    dependencies: tuple[str, ...] = ()  # what its objects store
+    create_before_destroy: bool = False

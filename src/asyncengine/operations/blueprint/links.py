@@ -1,0 +1,230 @@
+"""Finds what each item waits for, and refuses references to things that are not there."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
+
+from asyncengine.addresses import BlockAddress, ModulePath, ProviderSource
+from asyncengine.config.model import Condition, ProviderReference, Repetition
+from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean, warning
+from asyncengine.language.scope import Kind, ProviderFunction, Reference
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.declarations import CLOSE
+from asyncengine.operations.blueprint.items import (
+    DEPENDS_ON,
+    CallItem,
+    CheckItem,
+    CloseItem,
+    Item,
+    Link,
+    LocalItem,
+    OutputItem,
+    ProviderItem,
+    ResourceItem,
+    VariableItem,
+)
+from asyncengine.operations.blueprint.schema_checks import check_path, check_resource_reference
+from asyncengine.operations.evaluation.namespace import single_output
+from asyncengine.schema.blocks import ProviderSchema
+
+_ONCE = Repetition()
+
+
+class Referring(Protocol):
+    """An expression or a compiled body."""
+
+    @property
+    def references(self) -> Iterable[Reference]: ...
+
+    @property
+    def provider_functions(self) -> Iterable[ProviderFunction]: ...
+
+
+def _of(conditions: Iterable[Condition]) -> Iterator[Referring]:
+    for each in conditions:
+        yield from (each.condition, each.error_message)
+
+
+def _expressions(repetition: Repetition) -> tuple[Referring | None, ...]:
+    return repetition.count, repetition.for_each, repetition.enabled
+
+
+class Linker:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        schemas: Mapping[ProviderSource, ProviderSchema],
+        diagnostics: list[Diagnostic],
+    ) -> None:
+        self._blueprint = blueprint
+        self._configuration = blueprint.configuration
+        self._schemas = schemas
+        self._diagnostics = diagnostics
+
+    def link_references(self) -> None:
+        for item in self._blueprint.named.values():
+            here = item.module
+            match item:
+                case VariableItem(variable=variable, argument=argument):
+                    if argument:
+                        self.link(item, here[:-1], [argument], self._configuration.call(here).repetition)
+                    self.link(item, here, _of(variable.validations))
+                    # A validation reads the variable's own value, which is there by then.
+                    item.links[:] = [link for link in item.links if link.target is not item]
+                case LocalItem(local=local):
+                    self.link(item, here, [local.value])
+                case OutputItem(output=output):
+                    self.link(item, here, [output.value, *_of(output.preconditions)])
+                    self._depends_on(item, output.depends_on)
+                case CallItem(call=call):
+                    self.link(item, here, _expressions(call.repetition))
+                    self._depends_on(item, call.depends_on)
+                case CheckItem(check=check):
+                    self.link(item, here, _of(check.asserts))
+                case ProviderItem(block=block, body=body):
+                    self.link(item, here, [block.for_each])
+                    self.link(item, here, [body], Repetition(for_each=block.for_each))
+                case ResourceItem():
+                    self._link_resource(item)
+
+    def _link_resource(self, item: ResourceItem) -> None:
+        here, block, repetition = item.module, item.block, item.block.repetition
+        lifecycle = block.lifecycle
+        self.link(item, here, [*_expressions(repetition), item.provider_meta])
+        self.link(item, here, [item.body, *_of(lifecycle.preconditions)], repetition)
+        afterwards: list[Referring | None] = [*_of(lifecycle.postconditions)]
+        for step in item.provisioners:
+            afterwards += [step.body, step.connection]
+        self.link(item, here, afterwards, repetition, own=item)
+        self._depends_on(item, block.depends_on)
+        for trigger in lifecycle.replace_triggered_by:
+            reference = Reference(Kind.RESOURCE, str(trigger.resource), trigger.range, trigger.resource)
+            self._refer(item, here, reference, "names it in replace_triggered_by")
+            self.link(item, here, [trigger.key, *trigger.computed_steps], repetition)
+            if target := self._blueprint.resources.get(BlockAddress(here, trigger.resource)):
+                self._diagnostics += check_path(
+                    target.schema.block, trigger.path, trigger.range, target.label
+                )
+        for each in item.imports:
+            keys = [key for _, key in each.module]
+            self.link(item, (), [each.for_each])
+            self.link(item, (), [each.id, each.key, *keys], Repetition(for_each=each.for_each))
+
+    def link_providers(self) -> None:
+        for item in self._blueprint.resources.values():
+            provider = item.provider
+            if target := self._blueprint.providers.get(provider.address):
+                item.links.append(Link(target, len(target.module), item.range, "uses that provider"))
+            if provider.key_call is None:
+                self.link(item, item.module, [provider.key], item.block.repetition)
+            else:
+                call = self._configuration.call(provider.key_call)
+                self.link(item, provider.key_call[:-1], [provider.key], call.repetition)
+
+    def link_modules(self) -> None:
+        """A module is no unit: only its expansion comes before all of it, and only its close after."""
+        named = self._blueprint.named
+        for item in named.values():
+            if not item.module:
+                continue
+            parent, name = item.module[:-1], item.module[-1]
+            call = named[parent, f"module.{name}"]
+            item.links.append(Link(call, len(parent), call.range, "is inside that module"))
+            enclosing = parent if isinstance(item, CloseItem) else item.module
+            if enclosing:
+                named[enclosing, CLOSE].links.append(Link(item, len(enclosing), item.range, "holds it"))
+
+    def link(
+        self,
+        item: Item,
+        scope: ModulePath,
+        sources: Iterable[Referring | None],
+        repetition: Repetition = _ONCE,
+        own: ResourceItem | None = None,
+    ) -> None:
+        """Links what is evaluated in `scope`. `own` is the resource that `self` means, where it may be used."""
+        for source in sources:
+            if source is None:
+                continue
+            for reference in source.references:
+                if reference.kind is Kind.COUNT and not repetition.count:
+                    self._misplaced(reference, "the arguments of a block that has count")
+                elif reference.kind is Kind.EACH and not repetition.for_each:
+                    self._misplaced(reference, "the arguments of a block that has for_each")
+                elif reference.kind is Kind.SELF and own is None:
+                    self._misplaced(reference, "provisioners, connections and postconditions")
+                elif own is None or reference.resource != own.address.resource:
+                    self._refer(item, scope, reference, "refers to it")
+            for function in source.provider_functions:
+                self._check_function(scope, function)
+
+    def _depends_on(self, item: Item, references: Iterable[Reference]) -> None:
+        for reference in references:
+            self._refer(item, item.module, reference, DEPENDS_ON)
+
+    def _refer(self, item: Item, scope: ModulePath, reference: Reference, why: str) -> None:
+        if reference.kind not in (Kind.VARIABLE, Kind.LOCAL, Kind.MODULE, Kind.RESOURCE):
+            return
+        target = self._blueprint.named.get((scope, str(reference)))
+        if target is None:
+            self._undeclared(scope, reference)
+            return
+        if isinstance(target, CallItem):
+            item.links.append(Link(self._inside(target, reference), len(scope), reference.range, why))
+        elif isinstance(target, ResourceItem):
+            self._check_resource(item, target, reference)
+        item.links.append(Link(target, len(scope), reference.range, why))
+
+    def _inside(self, call: CallItem, reference: Reference) -> Item:
+        """The one output that a reference to a module needs, or else the module's close."""
+        path = (*call.module, call.call.name)
+        module = self._configuration.modules[path]
+        name = single_output(call.call, module, reference)
+        if name and (advice := module.outputs[name].deprecated):
+            self._diagnostics.append(warning(f'The output "{name}" is deprecated', advice, reference.range))
+        return self._blueprint.named[path, f"output.{name}" if name else CLOSE]
+
+    def _check_resource(self, item: Item, target: ResourceItem, reference: Reference) -> None:
+        self._diagnostics += check_resource_reference(reference, target)
+        check = target.block.check
+        if check and not (isinstance(item, CheckItem) and item.check.name == check):
+            detail = f'{reference} belongs to the check block "{check}", and only that block can use it.'
+            self._error("Reference into a check block", detail, reference.range)
+
+    def _undeclared(self, scope: ModulePath, reference: Reference) -> None:
+        module = self._configuration.modules[scope]
+        if reference.resource in module.resources:
+            return  # Its block has a fault, which is reported already.
+        noun, known = {
+            Kind.VARIABLE: ("variable", [f"var.{name}" for name in module.variables]),
+            Kind.LOCAL: ("local value", [f"local.{name}" for name in module.locals]),
+            Kind.MODULE: ("module", [f"module.{name}" for name in module.calls]),
+            Kind.RESOURCE: ("resource", [str(address) for address in module.resources]),
+        }[reference.kind]
+        # A shared prefix would make any two names look alike.
+        prefix = str(reference).rpartition(".")[0] + "."
+        siblings = [name.removeprefix(prefix) for name in known if name.startswith(prefix)]
+        hint = did_you_mean(str(reference).removeprefix(prefix), siblings).replace('"', f'"{prefix}', 1)
+        if not hint and reference.resource:
+            hint = did_you_mean(str(reference), [name for name in known if not name.startswith(prefix)])
+        self._error(f"Unknown {noun}", f"This module declares no {reference}.{hint}", reference.range)
+
+    def _check_function(self, scope: ModulePath, function: ProviderFunction) -> None:
+        if function.provider not in self._configuration.modules[scope].required_providers:
+            detail = (
+                f'To call its functions, list "{function.provider}" in this module\'s required_providers.'
+            )
+            self._error("Unknown provider", detail, function.range)
+            return
+        reference = ProviderReference(function.provider, function.alias, range=function.range)
+        address = self._configuration.resolve_provider(scope, reference).address
+        functions = self._schemas[address.source].functions
+        if function.name not in functions:
+            hint = did_you_mean(function.name, functions)
+            detail = f'The provider {address.source.short} has no function "{function.name}".{hint}'
+            self._error("Unknown function", detail, function.range)
+
+    def _misplaced(self, reference: Reference, places: str) -> None:
+        self._error(f"Misplaced {reference}", f"{reference} can be used only in {places}.", reference.range)
+
+    def _error(self, summary: str, detail: str, range: SourceRange) -> None:
+        self._diagnostics.append(Diagnostic(summary, detail, range))

@@ -1,0 +1,53 @@
+"""Evaluates expressions against the state, without asking any provider about it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from anyio import to_thread
+
+from asyncengine.addresses import parse_module
+from asyncengine.config.configuration import Configuration
+from asyncengine.diagnostics import Diagnostic, SourceFile, has_errors
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.expression import compile_expression
+from asyncengine.operations.blueprint.items import Item
+from asyncengine.operations.blueprint.links import Linker
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.planning.context import PlanContext
+from asyncengine.operations.planning.options import PlanOptions
+from asyncengine.operations.planning.planner import prepare_walk
+from asyncengine.operations.runtime import Runtime
+from asyncengine.state.model import State
+from asyncengine.syntax.api import parse_expression
+from asyncengine.values.value import Value
+
+
+class Console:
+    def __init__(self, context: PlanContext) -> None:
+        self._context = context
+
+    async def evaluate(self, text: str, module: str = "") -> Value:
+        context = self._context
+        namespace = context.namespaces.get(parse_module(module))
+        if namespace is None:
+            raise ConfigurationError.of("Unknown module", f"The configuration has no instance {module}.")
+        expression = compile_expression(
+            await to_thread.run_sync(parse_expression, SourceFile("<expression>", text))
+        )
+        problems: list[Diagnostic] = []
+        schemas = await context.providers.schemas(())
+        item = Item(namespace.path, "", expression.range)
+        Linker(context.blueprint, schemas, problems).link(item, namespace.path, [expression])
+        if has_errors(problems):
+            raise ConfigurationError(problems)
+        return await context.evaluate(expression, Scope(context, namespace))
+
+
+async def open_console(
+    runtime: Runtime, configuration: Configuration, state: State, variables: Mapping[str, Value]
+) -> Console:
+    options = PlanOptions(refresh=False, survey=True)
+    walk, _ = await prepare_walk(runtime, configuration, state, variables, options)
+    await walk.run()
+    walk.context.functions = replace(walk.context.functions, pure_only=False)
+    return Console(walk.context)

@@ -1,0 +1,74 @@
+"""Validations, preconditions, postconditions and assertions."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from asyncengine.config.model import Condition
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.expression import Expression
+from asyncengine.operations.blueprint.items import Item, VariableItem
+from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.types import BOOL, STRING, Type
+from asyncengine.values.value import Value
+
+
+async def check_conditions(
+    context: Context,
+    item: Item,
+    address: str,
+    conditions: Iterable[Condition],
+    scope: Scope,
+    summary: str,
+    severity: str | None = "error",
+) -> None:
+    """Checks them all before raising. One that is not known yet passes for now, and is checked at apply."""
+    if severity is None:
+        return
+    problems: list[Diagnostic] = []
+    for rule in conditions:
+        try:
+            holds = await _evaluate(context, rule.condition, scope, BOOL, "condition")
+            # Validation visits blocks that may have no instance, so only a variable can fail it.
+            if context.validating and (
+                not holds.is_known or holds.data or not isinstance(item, VariableItem)
+            ):
+                await _evaluate(context, rule.error_message, scope, STRING, "error_message", nullable=True)
+            elif not holds.is_known or holds.data:
+                context.checks.report(item, address, "pass" if holds.is_known else "unknown")
+            else:
+                message = await _message(context, rule, scope)
+                context.checks.report(item, address, "fail", message)
+                problems.append(Diagnostic(summary, message, rule.condition.range))
+        except ConfigurationError as error:
+            context.checks.report(item, address, "error")
+            problems += error.diagnostics
+    problems = [replace(each, address=address) for each in problems]
+    if severity == "warning" and not context.validating:
+        context.warn(*problems)
+    elif problems:
+        raise ConfigurationError(problems)
+
+
+async def _message(context: Context, rule: Condition, scope: Scope) -> str:
+    message = await _evaluate(context, rule.error_message, scope, STRING, "error_message")
+    if message.deep_marks:
+        return "The error message is hidden, because it holds a sensitive or ephemeral value."
+    return (
+        str(message.data).strip() if message.is_known else "The error message is not known until the apply."
+    )
+
+
+async def _evaluate(
+    context: Context, expression: Expression, scope: Scope, type: Type, name: str, *, nullable: bool = False
+) -> Value:
+    value = await context.evaluate(expression, scope)
+    try:
+        if nullable or not value.is_null:
+            return convert(value, type)
+        problem = "it is null"
+    except ConversionError as error:
+        problem = str(error)
+    raise ConfigurationError.of(f"Invalid {name}", f"{name} must be a {type}: {problem}.", expression.range)

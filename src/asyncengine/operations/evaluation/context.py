@@ -1,0 +1,130 @@
+"""What the vertices of one walk share."""
+
+import traceback
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Protocol
+
+from asyncengine.addresses import ModuleInstance, ModulePath
+from asyncengine.config.model import Module
+from asyncengine.diagnostics import Diagnostic, SourceRange
+from asyncengine.errors import AsyncEngineError
+from asyncengine.graph.slots import Slots
+from asyncengine.language.scope import FunctionContext, Kind, Reference
+from asyncengine.language.scope import Scope as ScopeProtocol
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.evaluation.check_results import CheckResults
+from asyncengine.operations.evaluation.namespace import Namespace
+from asyncengine.operations.evaluation.provider_functions import CallNeeded, ProviderFunctions
+from asyncengine.operations.runtime import Runtime
+from asyncengine.operations.spelling import Spelling
+from asyncengine.state.model import State
+from asyncengine.values.types import BOOL
+from asyncengine.values.value import EPHEMERAL, Value, boolean, string, unknown
+
+
+class Evaluable(Protocol):
+    """An expression or a compiled body."""
+
+    def evaluate(self, scope: ScopeProtocol) -> Value: ...
+
+
+class Context:
+    validating = False
+    applying = False
+    # How a failed condition of a resource or output counts. None: they are not checked.
+    condition_severity: str | None = "error"
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        blueprint: Blueprint,
+        variables: Mapping[str, Value],
+        timestamp: str | None,
+        state: State,
+    ) -> None:
+        self.runtime = runtime
+        self.blueprint = blueprint
+        self.configuration = blueprint.configuration
+        self.providers = runtime.providers
+        self.notifier = runtime.notifier
+        self.stop = runtime.host.stop
+        self.slots = Slots(runtime.parallelism, self.stop)
+        self.variables = variables
+        self.state = state
+        self.spelling = Spelling(self.configuration, state)
+        self.functions = FunctionContext(
+            runtime.host.directory, runtime.host.env.get("HOME"), not self.applying, timestamp
+        )
+        self.provider_functions = ProviderFunctions(runtime.providers)
+        self.checks = CheckResults(blueprint)
+        self.errors: list[Diagnostic] = []
+        self.root = Namespace(self.configuration.root)
+        self.namespaces: dict[ModuleInstance, Namespace] = {(): self.root}
+        self.namespaces_by_path: dict[ModulePath, list[Namespace]] = {(): [self.root]}
+
+    @asynccontextmanager
+    async def slot(self, priority: float) -> AsyncIterator[None]:
+        await self.slots.acquire(priority)
+        try:
+            yield
+        finally:
+            self.slots.release()
+
+    async def evaluate(self, source: Evaluable, scope: ScopeProtocol) -> Value:
+        while True:
+            try:
+                return source.evaluate(scope)
+            except CallNeeded as needed:
+                await self.provider_functions.make(needed)
+
+    def constant(self, reference: Reference, module: Module) -> Value:
+        """`path.*` and `terraform.*`."""
+        if reference.name == "applying":
+            return (unknown(BOOL) if self.validating else boolean(self.applying)).marked(EPHEMERAL)
+        if reference.kind is Kind.TERRAFORM:
+            return string(self.runtime.workspace)
+        return string({"module": module.directory, "root": ".", "cwd": self.runtime.cwd}[reference.name])
+
+    def warn(self, *diagnostics: Diagnostic) -> None:
+        self.runtime.warnings += [replace(each, severity="warning") for each in diagnostics]
+
+    def fail(self, vertex: object, error: Exception) -> None:
+        for each in diagnostics_of(error):
+            (self.errors if each.severity == "error" else self.runtime.warnings).append(each)
+        if self.runtime.fail_fast:
+            self.stop.request()
+
+    def problems(self) -> list[Diagnostic]:
+        """Why the walk did not finish its work; empty if it did."""
+        found = [*dict.fromkeys(self.errors), *self.notifier.halts]
+        if self.stop.requested and not found:
+            found.append(Diagnostic("Stopped", "The run was stopped before it had finished."))
+        return found
+
+
+def diagnostics_of(
+    error: BaseException, address: object = None, range: SourceRange | None = None
+) -> tuple[Diagnostic, ...]:
+    """Any failure as diagnostics, which get this address and range if they have none."""
+    return tuple(
+        replace(each, address=each.address or (str(address) if address else None), range=each.range or range)
+        for each in _flatten(error)
+    )
+
+
+def _flatten(error: BaseException) -> Iterator[Diagnostic]:
+    if isinstance(error, AsyncEngineError):
+        yield from error.diagnostics
+    elif isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _flatten(inner)
+    else:
+        # The exception's own text is left out, because it could quote a sensitive value.
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        places = ", ".join(f"{PurePath(frame.filename).name}:{frame.lineno}" for frame in frames)
+        yield Diagnostic(
+            "Internal error", f"{type(error).__name__} at {places}. This is a bug; please report it."
+        )

@@ -1,0 +1,34 @@
+"""Works out which instances a block has."""
+
+from asyncengine.addresses import format_module
+from asyncengine.config.model import Repetition
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.repetition import count_of, enabled_of, for_each_of
+from asyncengine.operations.blueprint.items import Item
+from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.evaluation.namespace import NOT_KNOWN, ONE, Expansion, Namespace, Shape
+from asyncengine.operations.evaluation.scope import Scope
+
+
+def address_in(namespace: Namespace, item: Item) -> str:
+    return f"{format_module(namespace.address)}.{item.label}" if namespace.address else item.label
+
+
+async def expand(
+    context: Context, item: Item, repetition: Repetition, namespace: Namespace, *, allow_unknown: bool
+) -> Expansion:
+    expression = repetition.count or repetition.for_each or repetition.enabled
+    if expression is None:
+        return ONE
+    value = await context.evaluate(expression, Scope(context, namespace))
+    arguments = value, expression.range, address_in(namespace, item)
+    try:
+        if repetition.count:
+            return Expansion(Shape.COUNT, dict.fromkeys(range(count_of(*arguments))))
+        if repetition.for_each:
+            return Expansion(Shape.FOR_EACH, dict(for_each_of(*arguments).items()))
+        return ONE if enabled_of(*arguments) else Expansion(Shape.SINGLE, {})
+    except ConfigurationError as error:
+        if allow_unknown and all(each.caused_by_unknown for each in error.diagnostics):
+            return NOT_KNOWN
+        raise

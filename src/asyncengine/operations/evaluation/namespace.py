@@ -1,0 +1,129 @@
+"""The values that a walk has worked out so far, by module instance."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from asyncengine.addresses import InstanceKey, ModuleInstance, ModulePath, Resource
+from asyncengine.config.model import Module, ModuleCall
+from asyncengine.language.scope import Reference
+from asyncengine.values.value import NULL, UNKNOWN_VALUE, Value, object_of, tuple_of
+
+
+class Shape(Enum):
+    SINGLE = auto()  # with `enabled = false`, it has no keys
+    COUNT = auto()
+    FOR_EACH = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Expansion:
+    """The instances of a block, each key with its `each.value`."""
+
+    shape: Shape
+    keys: Mapping[InstanceKey, Value | None]
+
+    def combine(self, value_of: Callable[[InstanceKey], Value | None]) -> Value:
+        """The value of the whole block. An instance that has no value, being untargeted, is left out."""
+        if self.shape is Shape.UNKNOWN:
+            return UNKNOWN_VALUE
+        if self.shape is Shape.SINGLE:
+            return (value_of(None) or UNKNOWN_VALUE) if self.keys else NULL
+        if self.shape is Shape.FOR_EACH:
+            return object_of({str(key): value for key in self.keys if (value := value_of(key))})
+        values = [value_of(key) for key in self.keys]
+        while values and values[-1] is None:
+            values.pop()
+        return tuple_of([value or UNKNOWN_VALUE for value in values])
+
+
+ONE = Expansion(Shape.SINGLE, {None: None})
+NOT_KNOWN = Expansion(Shape.UNKNOWN, {})
+
+
+class Instances:
+    """The values of one resource block in one module instance."""
+
+    __slots__ = ("_values", "_whole", "expansion")
+
+    def __init__(self, expansion: Expansion) -> None:
+        self.expansion = expansion
+        self._values: dict[InstanceKey, Value] = {}
+        self._whole: Value | None = None
+
+    def set(self, key: InstanceKey, value: Value) -> None:
+        self._values[key] = value
+        self._whole = None
+
+    def whole(self) -> Value:
+        """Built when first asked for, which is after the last instance has finished."""
+        if self._whole is None:
+            self._whole = self.expansion.combine(self._values.get)
+        return self._whole
+
+
+class Children:
+    """The instances of one module call in one module instance."""
+
+    __slots__ = ("_views", "expansion", "namespaces")
+
+    def __init__(self, expansion: Expansion, namespaces: Mapping[InstanceKey, "Namespace"]) -> None:
+        self.expansion = expansion
+        self.namespaces = namespaces
+        self._views: dict[str | None, Value] = {}
+
+    def view(self, output: str | None) -> Value:
+        """The module's value. With `output` it holds only that one, as the others may not be ready."""
+        if output not in self._views:
+
+            def outputs(key: InstanceKey) -> Value:
+                found = self.namespaces[key].outputs
+                return object_of(dict(found) if output is None else {output: found[output]})
+
+            self._views[output] = self.expansion.combine(outputs)
+        return self._views[output]
+
+
+class Namespace:
+    """One module instance."""
+
+    __slots__ = (
+        "address",
+        "calls",
+        "locals",
+        "module",
+        "outputs",
+        "parent",
+        "path",
+        "resources",
+        "variables",
+    )
+
+    def __init__(
+        self, module: Module, parent: "Namespace | None" = None, name: str = "", key: InstanceKey = None
+    ):
+        self.module = module
+        self.parent = parent
+        self.address: ModuleInstance = (*parent.address, (name, key)) if parent else ()
+        self.path: ModulePath = (*parent.path, name) if parent else ()
+        self.variables: dict[str, Value] = {}
+        self.locals: dict[str, Value] = {}
+        self.outputs: dict[str, Value] = {}
+        self.resources: dict[Resource, Instances] = {}
+        self.calls: dict[str, Children] = {}
+
+    def ancestor(self, depth: int) -> "Namespace":
+        namespace = self
+        while namespace.parent and len(namespace.path) > depth:
+            namespace = namespace.parent
+        return namespace
+
+
+def single_output(call: ModuleCall, module: Module, reference: Reference) -> str | None:
+    """The output that `module.NAME.OUTPUT` or `module.NAME[LITERAL].OUTPUT` picks, if there is one."""
+    position = 1 if call.repetition.count or call.repetition.for_each else 0
+    if len(reference.steps) <= position:
+        return None
+    step = reference.steps[position]
+    return step if isinstance(step, str) and step in module.outputs else None

@@ -1,0 +1,77 @@
+"""Lets a synchronous expression call a provider's async function."""
+
+from collections.abc import Sequence
+
+from asyncengine.addresses import ProviderSource
+from asyncengine.diagnostics import Diagnostic, has_errors
+from asyncengine.language.scope import EvaluationError, ProviderFunction
+from asyncengine.operations.provider_pool import ProviderPool
+from asyncengine.operations.secrets import scrubbed
+from asyncengine.providers.protocol import Reply
+from asyncengine.schema.blocks import FunctionSchema, ParameterSchema
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.marks import unmarked
+from asyncengine.values.value import Value, unknown
+
+_Call = tuple[ProviderSource, str, tuple[Value, ...]]
+
+
+class CallNeeded(Exception):
+    """Unwinds an evaluation, which is tried again once the call has been made."""
+
+    def __init__(self, call: _Call) -> None:
+        self.call = call
+
+
+class ProviderFunctions:
+    def __init__(self, providers: ProviderPool) -> None:
+        self._providers = providers
+        self._replies: dict[_Call, Reply] = {}
+
+    def call(self, source: ProviderSource, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
+        schema = self._providers.loaded_schema(source).functions[function.name]
+        parameters = _parameters(function, schema, len(arguments))
+        pairs = list(zip(parameters, arguments, strict=True))
+        plain = tuple(_argument(function, parameter, unmarked(value)) for parameter, value in pairs)
+        marks = 0
+        for value in arguments:
+            marks |= value.deep_marks
+        if any(not (value.is_wholly_known or parameter.allow_unknown) for parameter, value in pairs):
+            return unknown(schema.returns).marked(marks)
+        reply = self._replies.get((source, function.name, plain))
+        if reply is None:
+            raise CallNeeded((source, function.name, plain))
+        if has_errors(reply.diagnostics):
+            raise _failure(function, _complaint(scrubbed(reply.diagnostics, *arguments)))
+        return reply.value.marked(marks)
+
+    async def make(self, needed: CallNeeded) -> None:
+        source, name, arguments = needed.call
+        provider = await self._providers.any_instance(source)
+        self._replies[needed.call] = await provider.call_function(name, arguments)
+
+
+def _parameters(function: ProviderFunction, schema: FunctionSchema, given: int) -> list[ParameterSchema]:
+    extra = given - len(schema.parameters)
+    if extra < 0 or (extra and schema.variadic is None):
+        wanted = f"{'at least ' if schema.variadic else ''}{len(schema.parameters)}"
+        raise _failure(function, f"it takes {wanted} argument(s), and was given {given}.")
+    return [*schema.parameters, *([schema.variadic] * extra if schema.variadic else ())]
+
+
+def _argument(function: ProviderFunction, parameter: ParameterSchema, value: Value) -> Value:
+    if value.is_null and not parameter.allow_null:
+        raise _failure(function, f'the argument "{parameter.name}" must not be null.')
+    try:
+        return convert(value, parameter.type)
+    except ConversionError as error:
+        raise _failure(function, f'the argument "{parameter.name}" does not fit: {error}.') from None
+
+
+def _complaint(diagnostics: Sequence[Diagnostic]) -> str:
+    return " ".join(each.detail or each.summary for each in diagnostics if each.severity == "error")
+
+
+def _failure(function: ProviderFunction, problem: str) -> EvaluationError:
+    detail = f"provider::{function.provider}::{function.name}: {problem}"
+    return EvaluationError.of("A provider's function failed", detail, function.range)

@@ -1,0 +1,83 @@
+"""Gives an expression the values that it refers to."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from asyncengine.addresses import InstanceKey
+from asyncengine.language.scope import EvaluationError, FunctionContext, Kind, ProviderFunction, Reference
+from asyncengine.operations.evaluation.namespace import Namespace, single_output
+from asyncengine.values.types import NUMBER, STRING
+from asyncengine.values.value import UNKNOWN_VALUE, Value, number, string, unknown
+
+if TYPE_CHECKING:
+    from asyncengine.operations.evaluation.context import Context
+
+
+class Scope:
+    """A module instance as one block instance sees it. Without a key, `count` and `each` are unknown."""
+
+    __slots__ = ("_context", "_each_value", "_key", "_own", "functions", "namespace")
+
+    def __init__(
+        self,
+        context: "Context",
+        namespace: Namespace,
+        key: InstanceKey = None,
+        each_value: Value | None = None,
+        own: Value | None = None,
+    ) -> None:
+        self._context = context
+        self._key = key
+        self._each_value = each_value
+        self._own = own
+        self.namespace = namespace
+        self.functions: FunctionContext = context.functions
+
+    def with_self(self, own: Value) -> "Scope":
+        return Scope(self._context, self.namespace, self._key, self._each_value, own)
+
+    def of_call(self, depth: int) -> "Scope":
+        """The scope of the arguments of the call that made the enclosing module `depth` steps down."""
+        called = self.namespace.ancestor(depth)
+        assert called.parent is not None
+        name, key = called.address[-1]
+        return Scope(self._context, called.parent, key, called.parent.calls[name].expansion.keys.get(key))
+
+    def resolve(self, reference: Reference) -> Value:
+        kind, name, namespace = reference.kind, reference.name, self.namespace
+        if reference.resource is not None:
+            # Only a provisioner or postcondition can name its own resource, which is unfinished then.
+            instances = namespace.resources.get(reference.resource)
+            return instances.whole() if instances else UNKNOWN_VALUE
+        if kind is Kind.COUNT:
+            return (
+                number(self._key) if isinstance(self._key, int) else self._no_key(reference, unknown(NUMBER))
+            )
+        if kind is Kind.VARIABLE:
+            return namespace.variables[name]
+        if kind is Kind.LOCAL:
+            return namespace.locals[name]
+        if kind is Kind.EACH:
+            if name == "value":
+                return self._each_value or self._no_key(reference, UNKNOWN_VALUE)
+            if isinstance(self._key, str):
+                return string(self._key)
+            # An import block may repeat over a sequence.
+            indexed = self._key is not None and self._each_value
+            return number(self._key or 0) if indexed else self._no_key(reference, unknown(STRING))
+        if kind is Kind.MODULE:
+            module = self._context.configuration.modules[(*namespace.path, name)]
+            return namespace.calls[name].view(single_output(namespace.module.calls[name], module, reference))
+        if kind is Kind.SELF:
+            return self._own or UNKNOWN_VALUE
+        return self._context.constant(reference, namespace.module)
+
+    def _no_key(self, reference: Reference, placeholder: Value) -> Value:
+        if self._context.validating:
+            return placeholder
+        detail = f"This instance has no {reference}: it was made with another count or for_each."
+        raise EvaluationError.of(f"No value for {reference}", detail, reference.range)
+
+    def call_provider(self, function: ProviderFunction, arguments: Sequence[Value]) -> Value:
+        source = self._context.configuration.provider_source(self.namespace.path, function.provider)
+        return self._context.provider_functions.call(source, function, arguments)

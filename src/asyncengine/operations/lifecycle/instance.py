@@ -1,0 +1,204 @@
+"""One resource instance, tied to its provider for the length of a walk."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
+
+from asyncengine.addresses import InstanceAddress, InstanceKey, Mode, ProviderAddress, format_key
+from asyncengine.diagnostics import Diagnostic, SourceRange, has_errors
+from asyncengine.errors import AsyncEngineError, ConfigurationError, ProviderError
+from asyncengine.graph.stop import Stopped
+from asyncengine.hooks.events import ResourceEvent
+from asyncengine.operations.blueprint.items import ResourceItem
+from asyncengine.operations.evaluation.conditions import check_conditions
+from asyncengine.operations.evaluation.context import Context, diagnostics_of
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.secrets import scrubbed
+from asyncengine.providers.protocol import Provider, Subject
+from asyncengine.schema.blocks import ResourceSchema
+from asyncengine.schema.values import mark_sensitive, write_only_paths
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.marks import marked_paths, unmarked
+from asyncengine.values.paths import format_path
+from asyncengine.values.types import STRING
+from asyncengine.values.value import EPHEMERAL, Value, null
+
+
+@dataclass(slots=True)
+class Instance:
+    context: Context
+    subject: Subject
+    schema: ResourceSchema
+    provider: Provider
+    provider_address: ProviderAddress
+    provider_key: InstanceKey
+    # An object whose block is gone has no item, and one that is no longer wanted has no scope.
+    item: ResourceItem | None
+    scope: Scope | None
+
+    @property
+    def address(self) -> InstanceAddress:
+        return self.subject.address
+
+    @property
+    def nothing(self) -> Value:
+        return null(self.schema.block.type)
+
+    async def config(self) -> Value:
+        assert self.item is not None
+        assert self.scope is not None
+        config = await self.context.evaluate(self.item.body, self.scope)
+        if config.deep & EPHEMERAL and self.address.resource.mode is not Mode.EPHEMERAL:
+            self._refuse_stored_ephemerals(self.item, config)
+        return config
+
+    async def validated_config(self) -> Value:
+        config = await self.config()
+        self.accept(await self.provider.validate(self.subject, unmarked(config)), config)
+        return config
+
+    def _refuse_stored_ephemerals(self, item: ResourceItem, config: Value) -> None:
+        allowed = write_only_paths(self.schema.block, config)
+        problems = [
+            Diagnostic(
+                "Ephemeral value in a stored argument",
+                f"{format_path(path)} is kept in the state. Only a write-only argument takes an ephemeral value.",
+                item.body.range_of(path),
+            )
+            for path in marked_paths(config, EPHEMERAL)
+            if not any(path[: len(each)] == each for each in allowed)
+        ]
+        if problems:
+            raise ConfigurationError(problems)
+
+    async def check_preconditions(self) -> None:
+        if self.item and self.scope and (conditions := self.item.block.lifecycle.preconditions):
+            severity = self.context.condition_severity
+            summary = "A precondition failed"
+            await check_conditions(
+                self.context, self.item, str(self.address), conditions, self.scope, summary, severity
+            )
+
+    async def check_postconditions(self, value: Value) -> None:
+        if self.item and self.scope and (conditions := self.item.block.lifecycle.postconditions):
+            severity, scope = self.context.condition_severity, self.scope.with_self(value)
+            summary = "A postcondition failed"
+            await check_conditions(
+                self.context, self.item, str(self.address), conditions, scope, summary, severity
+            )
+
+    def placed(self, diagnostics: Sequence[Diagnostic], *values: Value) -> list[Diagnostic]:
+        """A provider's diagnostics at their arguments, and without the secrets in `values`."""
+        secrets = (mark_sensitive(self.schema.block, value) for value in values)
+        return [
+            replace(each, address=str(self.address), range=self.item and self.item.body.range_of(each.path))
+            for each in scrubbed(diagnostics, *secrets)
+        ]
+
+    def accept(self, diagnostics: Sequence[Diagnostic], *values: Value) -> None:
+        """Raises a provider's errors, and notes its warnings."""
+        if diagnostics:
+            found = self.placed(diagnostics, *values)
+            if has_errors(found):
+                raise ProviderError(found)
+            self.context.warn(*found)
+
+    def provider_fault(self, summary: str, problems: Sequence[str]) -> ProviderError:
+        detail = " ".join([*problems, f"This is a bug in the provider {self.provider_address.source.short}."])
+        return ProviderError(self.placed([Diagnostic(summary, detail)]))
+
+    @asynccontextmanager
+    async def announced(self, step: str) -> AsyncIterator[None]:
+        """Tells the hooks before and after a step. A hook that halts before it prevents it."""
+        notifier, before, after = self.context.notifier, f"pre_{step}", f"post_{step}"
+        if not (notifier.wants(before) or notifier.wants(after)):
+            yield
+            return
+        await notifier.send(before, ResourceEvent, str(self.address))
+        self.context.stop.check()
+        try:
+            yield
+        except AsyncEngineError as error:
+            await notifier.send(after, ResourceEvent, str(self.address), errors=error.diagnostics)
+            raise
+        await notifier.send(after, ResourceEvent, str(self.address))
+
+
+@contextmanager
+def blamed(address: object, range: SourceRange | None) -> Iterator[None]:
+    """Names the instance in whatever goes wrong inside."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except Exception as error:
+        raise AsyncEngineError(diagnostics_of(error, address, range)) from error
+
+
+async def configured_instance(
+    context: Context, item: ResourceItem, address: InstanceAddress, scope: Scope
+) -> Instance:
+    """An instance that the configuration wants."""
+    key = await _provider_key(context, item, scope) if item.provider.key else None
+    provider = await context.providers.configured(item.provider.address, key)
+    meta = item.provider_meta and unmarked(await context.evaluate(item.provider_meta, scope))
+    return Instance(
+        context, Subject(address, meta), item.schema, provider, item.provider.address, key, item, scope
+    )
+
+
+async def stored_instance(
+    context: Context, address: InstanceAddress, provider_address: ProviderAddress, key: InstanceKey
+) -> Instance:
+    """An instance that only the state has, with the provider configuration that is to delete it."""
+    if provider_address not in context.blueprint.providers and (
+        provider_address.alias or provider_address.module
+    ):
+        raise _provider_gone(address, str(provider_address))
+    keys = context.providers.keys(provider_address)
+    if None in keys:
+        key = None
+    elif key not in keys:
+        raise _provider_gone(address, f"{provider_address}{format_key(key)}")
+    schema = await schema_of(context, provider_address, address)
+    provider = await context.providers.configured(provider_address, key)
+    item = context.blueprint.resources.get(address.block)
+    return Instance(context, Subject(address), schema, provider, provider_address, key, item, None)
+
+
+async def schema_of(context: Context, provider: ProviderAddress, address: InstanceAddress) -> ResourceSchema:
+    mode, type, _ = address.resource
+    schema = (await context.providers.schema(provider.source)).types(mode).get(type)
+    if schema is None:
+        detail = (
+            f'The state holds {address}, but this version of {provider.source.short} has no type "{type}".'
+        )
+        raise ProviderError.of("Unknown resource type", detail)
+    return schema
+
+
+def _provider_gone(address: InstanceAddress, provider: str) -> ConfigurationError:
+    detail = (
+        f"{address} is managed by {provider}, which the configuration no longer has. "
+        "Put that provider configuration back until the object has been destroyed."
+    )
+    return ConfigurationError.of("A provider configuration is missing", detail)
+
+
+async def _provider_key(context: Context, item: ResourceItem, scope: Scope) -> str:
+    expression, call = item.provider.key, item.provider.key_call
+    assert expression is not None
+    value = await context.evaluate(expression, scope if call is None else scope.of_call(len(call)))
+    try:
+        key = convert(value, STRING)
+        if not key.is_known or key.is_null or key.marks:
+            problem = "it must be known at plan time, and neither null, sensitive nor ephemeral"
+        elif key.data in context.providers.keys(item.provider.address):
+            return str(key.data)
+        else:
+            problem = f"{item.provider.address} has no instance {format_key(key.data)}"
+    except ConversionError as error:
+        problem = str(error)
+    raise ConfigurationError.of(
+        "Invalid provider key", f"The key picks no provider: {problem}.", expression.range
+    )

@@ -1,0 +1,198 @@
+"""The calls that change real objects. Each is journalled before it is made, and recorded after."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+
+from asyncengine.addresses import ObjectAddress
+from asyncengine.backends.session import Session
+from asyncengine.diagnostics import Diagnostic, has_errors
+from asyncengine.errors import ConfigurationError, ProviderError
+from asyncengine.graph.stop import Stopped
+from asyncengine.hooks.events import ResourceEvent
+from asyncengine.operations.blueprint.items import ProvisionerStep
+from asyncengine.operations.lifecycle.diff import Diff, diff
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.operations.lifecycle.objects import store, with_marks
+from asyncengine.operations.lifecycle.provisioning import provision
+from asyncengine.plans.model import Action, ResourceChange
+from asyncengine.providers.consistency import compatibility_problems
+from asyncengine.providers.legacy import normalize
+from asyncengine.providers.protocol import Checkpoint, Reply
+from asyncengine.state.model import StoredObject, Updates
+from asyncengine.values.equality import same
+from asyncengine.values.marks import marked_paths, unmarked
+from asyncengine.values.paths import format_path, unknown_as_null, unknown_paths
+from asyncengine.values.value import Value
+
+
+def new_deposed_key() -> str:
+    return secrets.token_hex(4)
+
+
+async def final_plan(instance: Instance, session: Session, change: ResourceChange) -> Diff:
+    """Plans a create or update again, now that all is known, and holds the result to the approved plan."""
+    if change.action is Action.UPDATE:
+        final = await diff(instance, change.before, session.state.objects[change.object].private)
+    else:
+        final = await diff(instance, instance.nothing, b"")
+    if not final.config.is_wholly_known:
+        paths = ", ".join(map(format_path, unknown_paths(final.config)))
+        detail = f"Still unknown: {paths}. It may depend on an instance that -target or -exclude left out."
+        raise ConfigurationError.of("An argument has no value", detail)
+    problems = compatibility_problems(instance.schema.block, unmarked(change.after), unmarked(final.planned))
+    if final.action.replaces:
+        problems = ["An update was approved, but the provider now wants a replacement.", *problems]
+    if problems:
+        cause = "Either something that the configuration reads, such as a file, has changed, or:"
+        raise instance.provider_fault("The final plan differs from the approved one", [*problems, cause])
+    return final
+
+
+class Mutation:
+    """One create, update or delete."""
+
+    def __init__(self, instance: Instance, session: Session, address: ObjectAddress) -> None:
+        self._instance = instance
+        self._session = session
+        self._address = address
+        self._existing = session.state.objects.get(address)
+
+    async def create(self, final: Diff, depose_as: str | None) -> Value:
+        """The object that is there already stays current until a new one exists, and is then deposed."""
+        instance = self._instance
+        assert instance.item is not None
+        assert instance.scope is not None
+        steps = [step for step in instance.item.provisioners if not step.block.on_destroy]
+        deposed = {ObjectAddress(instance.address, depose_as): self._existing} if depose_as else {}
+
+        def made(value: Value, private: bytes, *, tainted: bool) -> Updates:
+            return {**deposed, self._address: self._stored(value, private, None, tainted=tainted)}
+
+        async def checkpoint(value: Value) -> None:
+            await self._session.record(made(self._usable(value, final), b"", tainted=True))
+
+        reply = await self._call("create", instance.nothing, final, checkpoint)
+        value, problems = self._outcome(reply, final)
+        tainted = bool(steps) or has_errors(problems)
+        await self._finish({} if value.is_null else made(value, reply.private, tainted=tainted), problems)
+        if steps:
+            await self._provision_new(steps, value)
+        return value
+
+    async def update(self, prior: Value, final: Diff) -> Value:
+        existing = self._existing
+        assert existing is not None
+        if same(prior, final.planned):
+            # Only sensitivity differs, or what was unknown turned out as before: the provider has no work.
+            await self._record({self._address: self._stored(final.planned, existing.private, existing)})
+            return final.planned
+
+        async def checkpoint(value: Value) -> None:
+            stored = store(self._instance, self._usable(value, final), existing.private, existing)
+            await self._session.record({self._address: stored})
+
+        reply = await self._call("update", prior, final, checkpoint)
+        value, problems = self._outcome(reply, final)
+        updates = {} if value.is_null else {self._address: self._stored(value, reply.private, existing)}
+        await self._finish(updates, problems)
+        return value
+
+    async def delete(self, prior: Value, private: bytes) -> None:
+        instance, nothing = self._instance, self._instance.nothing
+        reply = await self._call(
+            "delete", prior, Diff(Action.DELETE, nothing, nothing, private), _no_checkpoint
+        )
+        problems = instance.placed(reply.diagnostics, prior)
+        updates: Updates = {}
+        if not reply.value.is_null:
+            value = with_marks(instance, unknown_as_null(reply.value), marked_paths(prior))
+            updates = {self._address: store(instance, value, reply.private, self._existing)}
+            if not has_errors(problems):
+                problems += instance.provider_fault(
+                    "Invalid result", ["A delete left an object."]
+                ).diagnostics
+        elif not has_errors(problems):
+            updates = {self._address: None}
+        await self._finish(updates, problems)
+
+    async def _call(self, action: str, prior: Value, final: Diff, checkpoint: Checkpoint) -> Reply:
+        """If this raises once the call is made, the intent stays open: the call is in doubt."""
+        instance = self._instance
+        instance.context.stop.check()
+        try:
+            await self._session.begin(self._address, action)
+            instance.context.stop.check()
+        except BaseException:
+            self._session.cancel(self._address)
+            raise
+        planned, config = unmarked(final.planned), unmarked(final.config)
+        return await instance.provider.apply(
+            instance.subject, unmarked(prior), planned, config, final.private, checkpoint
+        )
+
+    def _outcome(self, reply: Reply, final: Diff) -> tuple[Value, list[Diagnostic]]:
+        """The object to keep, whatever is wrong with it, and what is wrong."""
+        instance = self._instance
+        found = instance.placed(reply.diagnostics, final.config, reply.value) if reply.diagnostics else []
+        problems: Sequence[str] = ()
+        if reply.value.is_null:
+            problems = ["No object came back."]
+        elif not reply.value.is_wholly_known:
+            problems = [f"{format_path(path)} is still unknown." for path in unknown_paths(reply.value)]
+        elif not reply.legacy:
+            problems = compatibility_problems(instance.schema.block, unmarked(final.planned), reply.value)
+        if problems and not has_errors(found):
+            found += instance.provider_fault("The result differs from the plan", problems).diagnostics
+        value = normalize(instance.schema.block, reply.value) if reply.legacy else reply.value
+        return self._usable(value, final), found
+
+    def _usable(self, value: Value, final: Diff) -> Value:
+        known = value if value.is_wholly_known else unknown_as_null(value)
+        return with_marks(
+            self._instance, known, marked_paths(final.planned) if final.planned.deep_marks else ()
+        )
+
+    def _stored(
+        self, value: Value, private: bytes, like: StoredObject | None, *, tainted: bool = False
+    ) -> StoredObject:
+        item = self._instance.item
+        assert item is not None
+        stored = store(self._instance, value, private, like)
+        stored.tainted = tainted
+        stored.dependencies, stored.create_before_destroy = item.dependencies, item.create_before_destroy
+        return stored
+
+    async def _provision_new(self, steps: Sequence[ProvisionerStep], value: Value) -> None:
+        instance = self._instance
+        assert instance.scope is not None
+        try:
+            await provision(instance, steps, instance.scope.with_self(value))
+        except Stopped:
+            detail = "The object exists but is tainted, so the next apply replaces it."
+            raise ProviderError.of("Stopped before the provisioners had run", detail) from None
+        await self._record(
+            {self._address: replace(self._session.state.objects[self._address], tainted=False)}
+        )
+
+    async def _finish(self, updates: Updates, problems: list[Diagnostic]) -> None:
+        await self._session.finish(self._address, updates)
+        if updates:
+            await announce_update(self._instance)
+        if has_errors(problems):
+            raise ProviderError(problems)
+        if problems:
+            self._instance.context.warn(*problems)
+
+    async def _record(self, updates: Updates) -> None:
+        await self._session.record(updates)
+        await announce_update(self._instance)
+
+
+async def announce_update(instance: Instance) -> None:
+    if instance.context.notifier.wants("state_update"):
+        await instance.context.notifier.send("state_update", ResourceEvent, str(instance.address))
+
+
+async def _no_checkpoint(value: Value) -> None:
+    """A delete has nothing new to lose."""

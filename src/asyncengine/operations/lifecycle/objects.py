@@ -1,0 +1,109 @@
+"""Between an object in the state and its typed value: upgrade, refresh, import and store."""
+
+from dataclasses import dataclass, replace
+
+from asyncengine.errors import ProviderError, StateError
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.providers.legacy import normalize
+from asyncengine.providers.protocol import StoredAttributes
+from asyncengine.schema.blocks import ResourceSchema
+from asyncengine.schema.values import mark_sensitive, without_write_only
+from asyncengine.state.model import StoredObject
+from asyncengine.values.json_codec import from_json, to_json
+from asyncengine.values.marks import mark_paths, marked_paths, unmarked
+from asyncengine.values.value import Path, Value
+
+
+@dataclass(slots=True)
+class Prior:
+    """An object as it is before any change."""
+
+    value: Value
+    stored: StoredObject
+
+
+def with_marks(instance: Instance, value: Value, paths: tuple[Path, ...]) -> Value:
+    """A provider's value, sensitive where it was before and where the schema says."""
+    return mark_sensitive(instance.schema.block, mark_paths(value, paths) if paths else value)
+
+
+def decode(stored: StoredObject, schema: ResourceSchema) -> Value | None:
+    """None if the object needs an upgrade first."""
+    if stored.schema_version != schema.version or stored.attributes is None:
+        return None
+    try:
+        value = from_json(stored.attributes, schema.block.type)
+    except ValueError:
+        return None
+    return mark_sensitive(schema.block, mark_paths(value, stored.sensitive_paths))
+
+
+def store(instance: Instance, value: Value, private: bytes, like: StoredObject | None) -> StoredObject:
+    """The value as the state holds it. The rest is as in `like`, or else as a new object has it."""
+    block = instance.schema.block
+    stored = StoredObject(
+        instance.context.spelling.stored(instance.provider_address),
+        to_json(without_write_only(block, value), block.type),
+        instance.schema.version,
+        instance.provider_key,
+        marked_paths(value) if value.deep_marks else (),
+        private,
+    )
+    if like:
+        stored.tainted, stored.other_fields = like.tainted, like.other_fields
+        stored.dependencies, stored.create_before_destroy = like.dependencies, like.create_before_destroy
+    return stored
+
+
+async def upgrade(instance: Instance, stored: StoredObject, moved_from_type: str | None = None) -> Prior:
+    """The object in the provider's current schema."""
+    attributes = StoredAttributes(stored.schema_version, stored.attributes, stored.attributes_flat)
+    provider, subject, private = instance.provider, instance.subject, stored.private
+    if moved_from_type:
+        reply = await provider.move(subject, stored.provider.source, moved_from_type, attributes, private)
+        private, stored = reply.private, replace(stored, other_fields=None)
+    elif stored.schema_version > instance.schema.version:
+        detail = (
+            f"The object was stored with schema version {stored.schema_version}, and this version of "
+            f"{instance.provider_address.source.short} knows only up to {instance.schema.version}. Upgrade it."
+        )
+        raise StateError.of("The object comes from a newer provider", detail)
+    else:
+        reply = await provider.upgrade(subject, attributes)
+    instance.accept(reply.diagnostics)
+    # Taking a null for "gone" here would forget an object that nobody has looked for.
+    if reply.value.is_null or not reply.value.is_wholly_known:
+        raise instance.provider_fault("Invalid upgraded object", ["The object came back null or unknown."])
+    value = with_marks(instance, normalize(instance.schema.block, reply.value), stored.sensitive_paths)
+    return Prior(value, store(instance, value, private, stored))
+
+
+async def refresh(instance: Instance, prior: Prior) -> Prior | None:
+    """The object as it really is; None if it is gone."""
+    plain = unmarked(prior.value)
+    async with instance.announced("refresh"):
+        reply = await instance.provider.read(instance.subject, plain, prior.stored.private)
+        instance.accept(reply.diagnostics, prior.value)
+    if reply.value.is_null:
+        return None
+    if reply.value == plain and reply.private == prior.stored.private:
+        return prior
+    if not reply.value.is_wholly_known:
+        raise instance.provider_fault("Invalid refreshed object", ["The object holds unknown values."])
+    value = with_marks(instance, normalize(instance.schema.block, reply.value), prior.stored.sensitive_paths)
+    return Prior(value, store(instance, value, reply.private, prior.stored))
+
+
+async def import_object(instance: Instance, import_id: str) -> Prior:
+    async with instance.announced("import"):
+        reply = await instance.provider.import_object(instance.subject, import_id)
+        instance.accept(reply.diagnostics)
+    found = None
+    if not reply.value.is_null:
+        value = with_marks(instance, reply.value, ())
+        found = await refresh(instance, Prior(value, store(instance, value, reply.private, None)))
+    if found is None:
+        raise ProviderError.of(
+            "Nothing to import", f'The provider found no object with the id "{import_id}".'
+        )
+    return found

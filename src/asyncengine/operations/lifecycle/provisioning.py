@@ -1,0 +1,65 @@
+"""Runs an instance's provisioners, in written order."""
+
+from collections.abc import Sequence
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import AsyncEngineError, ConfigurationError, ProviderError
+from asyncengine.graph.stop import Stopped
+from asyncengine.hooks.events import ProvisionerEvent
+from asyncengine.operations.blueprint.items import ProvisionerStep
+from asyncengine.operations.evaluation.context import diagnostics_of
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.operations.secrets import scrubbed
+from asyncengine.values.marks import unmarked
+from asyncengine.values.value import NULL, Value
+
+_HIDDEN = "(output hidden: the provisioner's arguments are sensitive or ephemeral)"
+
+
+async def provision(instance: Instance, steps: Sequence[ProvisionerStep], scope: Scope) -> None:
+    context, address = instance.context, str(instance.address)
+    async with instance.announced("provision"):
+        for step in steps:
+            await context.notifier.send("pre_provisioner_step", ProvisionerEvent, address, step.block.type)
+            context.stop.check()
+            config = await context.evaluate(step.body, scope)
+            connection = step.connection and await context.evaluate(step.connection, scope)
+            errors = await _run(instance, step, config, connection)
+            await context.notifier.send(
+                "post_provisioner_step", ProvisionerEvent, address, step.block.type, errors=errors
+            )
+            # A provisioner that a stop cut short has not done its work, whatever on_failure says.
+            if errors and (context.stop.requested or not step.block.continue_on_failure):
+                raise AsyncEngineError(errors)
+
+
+async def _run(
+    instance: Instance, step: ProvisionerStep, config: Value, connection: Value | None
+) -> tuple[Diagnostic, ...]:
+    """Gives the provisioner's own failure; a fault in its block is raised."""
+    context, block = instance.context, step.block
+    if not (config.is_wholly_known and (connection or NULL).is_wholly_known):
+        raise ConfigurationError.of("Unknown value", "A provisioner's arguments must be known.", block.range)
+
+    async def say(line: str) -> None:
+        await context.notifier.send(
+            "provisioner_output", ProvisionerEvent, str(instance.address), block.type, line
+        )
+
+    async def output(line: str) -> None:
+        if not config.deep_marks:
+            await say(scrubbed([Diagnostic(line)], connection)[0].summary if connection else line)
+
+    try:
+        if config.deep_marks:
+            await say(_HIDDEN)
+        plain_connection = connection and unmarked(connection)
+        await step.provisioner.provision(context.runtime.host, unmarked(config), plain_connection, output)
+    except Stopped:
+        raise
+    except Exception:
+        if config.deep_marks:
+            error = ProviderError.of(f'The provisioner "{block.type}" failed', _HIDDEN)
+        return tuple(scrubbed(diagnostics_of(error, instance.address, block.range), connection or NULL))
+    return ()

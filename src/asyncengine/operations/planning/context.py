@@ -1,0 +1,111 @@
+"""What the vertices of a plan share."""
+
+from collections.abc import Mapping
+
+from asyncengine.addresses import (
+    BlockAddress,
+    InstanceAddress,
+    ModuleInstance,
+    ObjectAddress,
+    Resource,
+    parse_target,
+)
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import Item, ResourceItem
+from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.lifecycle.reading import Ephemerals
+from asyncengine.operations.planning.moves import Moves
+from asyncengine.operations.planning.options import PlanOptions
+from asyncengine.operations.planning.selection import Selection
+from asyncengine.operations.runtime import Runtime
+from asyncengine.plans.model import Action, ResourceChange
+from asyncengine.state.model import State, StoredObject
+from asyncengine.values.value import Value
+
+
+class Deferred(Exception):
+    """A block's instances are not known yet. Like a failure it skips the dependants, but it is no error."""
+
+    def __init__(self, item: Item) -> None:
+        self.item = item
+
+
+class PlanContext(Context):
+    """Its `state` is a copy, which the walk turns into the plan's prior state."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        blueprint: Blueprint,
+        variables: Mapping[str, Value],
+        timestamp: str,
+        state: State,
+        options: PlanOptions,
+    ) -> None:
+        super().__init__(runtime, blueprint, variables, timestamp, state.copy())
+        self.options = options
+        self.plans_changes = options.mode == "normal" and not options.survey
+        if not self.plans_changes:
+            self.condition_severity = "warning" if options.mode == "refresh-only" else None
+        self.selection = Selection(blueprint, options.targets, options.excludes)
+        self.moves = Moves(self.configuration)
+        if not options.survey:
+            self.moves.apply(self.state)
+        self.stored_by_block: dict[BlockAddress, list[ObjectAddress]] = {}
+        for address in self.state.objects:
+            self.stored_by_block.setdefault(address.instance.block, []).append(address)
+        self.doomed = self.selection.doomed(self.state.objects) if options.mode == "destroy" else set()
+        self.ephemerals = Ephemerals()
+        self.changes: dict[ObjectAddress, ResourceChange] = {}
+        self.drift: list[ResourceChange] = []
+        self.deferred: list[Item] = []
+        # The module instances in which each block has something to do.
+        self.pending: dict[BlockAddress, set[ModuleInstance]] = {}
+        # The resources with an instance that is updated or replaced.
+        self.altered: set[tuple[ModuleInstance, Resource]] = set()
+        self._reversible: dict[tuple[ResourceItem, tuple[str, ...]], tuple[str, ...]] = {}
+        self._as_stored = dict(self.state.objects)
+
+    def fail(self, vertex: object, error: Exception) -> None:
+        if isinstance(error, Deferred):
+            self.deferred.append(error.item)
+        else:
+            super().fail(vertex, error)
+
+    def record(self, change: ResourceChange) -> None:
+        address = change.address
+        change.previous_address = self.moves.origins.get(address)
+        self.changes[change.object] = change
+        if change.action is not Action.NO_OP:
+            self.pending.setdefault(address.block, set()).add(address.module)
+        if change.action is Action.UPDATE or change.action.replaces:
+            self.altered.add((address.module, address.resource))
+
+    def includes(self, address: ObjectAddress, item: ResourceItem | None) -> bool:
+        if self.options.mode == "destroy":
+            return address in self.doomed or (item is not None and address.deposed is None)
+        return self.selection.includes(address.instance, item)
+
+    def moved_from_type(self, address: InstanceAddress) -> str | None:
+        origin = self.moves.origins.get(address)
+        return origin.resource.type if origin and origin.resource.type != address.resource.type else None
+
+    def merged_dependencies(self, item: ResourceItem, stored: StoredObject) -> tuple[str, ...]:
+        """Until an object is changed, both what it was made after and what it now refers to must outlive it.
+
+        A reference that was turned round is left out, since no order could honour both directions.
+        """
+        if stored.dependencies == item.dependencies:
+            return item.dependencies
+        key = item, stored.dependencies
+        if key not in self._reversible:
+            added = (each for each in item.dependencies if each not in stored.dependencies)
+            kept = [each for each in added if not self._stored_as_waiting(each, str(item.address))]
+            self._reversible[key] = tuple(sorted({*stored.dependencies, *kept}))
+        return self._reversible[key]
+
+    def _stored_as_waiting(self, waiter: str, awaited: str) -> bool:
+        module, resource, _ = parse_target(waiter)
+        assert resource is not None
+        objects = self.stored_by_block.get(InstanceAddress(module, resource).block, ())
+        return any(awaited in self._as_stored[each].dependencies for each in objects)

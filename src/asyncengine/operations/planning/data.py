@@ -1,0 +1,86 @@
+"""Plans one instance of a data source or an ephemeral resource."""
+
+from asyncengine.addresses import BlockAddress, InstanceAddress, Mode, ObjectAddress
+from asyncengine.errors import ProviderError
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import DEPENDS_ON, Item, ResourceItem
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.operations.lifecycle.objects import decode, store
+from asyncengine.operations.lifecycle.reading import not_yet_read, read_data
+from asyncengine.operations.planning.context import PlanContext
+from asyncengine.plans.model import Action, Reason, ResourceChange
+from asyncengine.values.value import EPHEMERAL, Value
+
+
+def awaited_blocks(blueprint: Blueprint, item: ResourceItem) -> list[BlockAddress]:
+    """The managed resources whose pending changes put a read off until the apply.
+
+    They are those that the block names itself, and all behind a depends_on: its own or a calling
+    module's. A value that arrives through a local or a variable is taken as it is.
+    """
+    calls = [blueprint.named[item.module[:depth], f"module.{name}"] for depth, name in enumerate(item.module)]
+    explicit = [link.target for each in (item, *calls) for link in each.links if link.why == DEPENDS_ON]
+    found: set[Item] = {*explicit, *(link.target for link in item.links)}
+    behind = [each for each in explicit if not isinstance(each, ResourceItem)]
+    if item.block.lifecycle.preconditions or item.block.lifecycle.postconditions:
+        behind.append(item)
+    found |= blueprint.graph.with_dependencies(behind)
+    resources = (each.address for each in found if isinstance(each, ResourceItem))
+    return [address for address in resources if address.resource.mode is Mode.MANAGED]
+
+
+async def plan_read(context: PlanContext, instance: Instance, awaited: list[BlockAddress]) -> Value | None:
+    assert instance.item is not None
+    address = ObjectAddress(instance.address)
+    await instance.check_preconditions()
+    config = await instance.validated_config()
+    reason = _reason_to_wait(context, instance.address, config, awaited)
+    if instance.address.resource.mode is Mode.EPHEMERAL:
+        value = not_yet_read(instance, config) if reason else await context.ephemerals.open(instance, config)
+        value = value.marked(EPHEMERAL)
+    elif reason and not context.plans_changes:
+        stored = context.state.objects.get(address)
+        return decode(stored, instance.schema) if stored else not_yet_read(instance, config)
+    elif reason:
+        value = not_yet_read(instance, config)
+        context.state.update({address: None})
+        _read_at_apply(context, instance, value, reason)
+    else:
+        value = await _read_now(context, instance, config)
+    await instance.check_postconditions(value)
+    return value
+
+
+async def _read_now(context: PlanContext, instance: Instance, config: Value) -> Value:
+    in_check = instance.item is not None and instance.item.block.check is not None
+    try:
+        async with instance.announced("refresh"):
+            value = await read_data(instance, config)
+        context.state.objects[ObjectAddress(instance.address)] = store(instance, value, b"", None)
+    except ProviderError as error:
+        if not in_check:
+            raise
+        context.warn(*error.diagnostics)
+        value = not_yet_read(instance, config)
+    if in_check and context.plans_changes:
+        _read_at_apply(context, instance, value, Reason.CHECK_NESTED)
+    return value
+
+
+def _reason_to_wait(
+    context: PlanContext, address: InstanceAddress, config: Value, awaited: list[BlockAddress]
+) -> Reason | None:
+    if not config.is_wholly_known:
+        return Reason.CONFIG_UNKNOWN
+    for block in awaited if context.plans_changes else ():
+        modules = context.pending.get(block)
+        if modules and (address.module in modules or block.module != address.block.module):
+            return Reason.DEPENDENCY_PENDING
+    return None
+
+
+def _read_at_apply(context: PlanContext, instance: Instance, after: Value, reason: Reason) -> None:
+    provider, key = instance.provider_address, instance.provider_key
+    context.record(
+        ResourceChange(instance.address, Action.READ, instance.nothing, after, provider, key, reason=reason)
+    )

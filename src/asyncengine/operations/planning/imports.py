@@ -1,0 +1,65 @@
+"""`import` blocks: which instance each one adopts, and under what id."""
+
+from asyncengine.addresses import InstanceAddress, InstanceKey
+from asyncengine.config.model import Import
+from asyncengine.diagnostics import SourceRange
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.expression import Expression
+from asyncengine.language.repetition import for_each_of
+from asyncengine.operations.blueprint.items import ResourceItem
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.planning.context import PlanContext
+from asyncengine.operations.planning.keys import evaluate_key
+from asyncengine.values.types import ListType, TupleType
+from asyncengine.values.value import Value
+
+
+async def imports_of(context: PlanContext, item: ResourceItem) -> dict[InstanceAddress, str]:
+    """The import ids of a block's instances. The block has been expanded already."""
+    found: dict[InstanceAddress, str] = {}
+    for address, import_id in context.options.imports.items():
+        if address.block == item.address:
+            _require_instance(context, address, None)
+            found[address] = import_id
+    for block in item.imports if context.plans_changes else ():
+        for scope in await _scopes(context, block):
+            address = await _target(context, block, scope)
+            if address in found:
+                raise ConfigurationError.of(
+                    "Imported twice", f"{address} has another import already.", block.range
+                )
+            _require_instance(context, address, block.range)
+            found[address] = str(await evaluate_key(context, block.id, scope, "import id"))
+            if not found[address]:
+                raise ConfigurationError.of("Invalid import id", "The id is empty.", block.id.range)
+    return found
+
+
+async def _scopes(context: PlanContext, block: Import) -> list[Scope]:
+    scope = Scope(context, context.root)
+    if block.for_each is None:
+        return [scope]
+    value = await context.evaluate(block.for_each, scope)
+    entries: dict[int, Value] | dict[str, Value]
+    # Unlike a resource, an import may repeat over a sequence.
+    if isinstance(value.type, ListType | TupleType) and isinstance(value.data, tuple) and not value.marks:
+        entries = dict(enumerate(value.data))
+    else:
+        entries = for_each_of(value, block.for_each.range, None)
+    return [Scope(context, context.root, key, each_value) for key, each_value in entries.items()]
+
+
+async def _target(context: PlanContext, block: Import, scope: Scope) -> InstanceAddress:
+    async def key(expression: Expression | None) -> InstanceKey:
+        return await evaluate_key(context, expression, scope, "import address") if expression else None
+
+    module = tuple([(name, await key(expression)) for name, expression in block.module])
+    return InstanceAddress(module, block.resource, await key(block.key))
+
+
+def _require_instance(context: PlanContext, address: InstanceAddress, place: SourceRange | None) -> None:
+    """An object imported into an instance that does not exist would be destroyed by the next apply."""
+    namespace = context.namespaces.get(address.module)
+    if namespace is None or address.key not in namespace.resources[address.resource].expansion.keys:
+        detail = f"The configuration has no instance {address}, or its count or for_each is not known yet."
+        raise ConfigurationError.of("The target of an import is not declared", detail, place)

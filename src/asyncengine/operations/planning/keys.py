@@ -1,0 +1,27 @@
+"""Keys and ids that are written as expressions, and that a plan must know."""
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import ConfigurationError
+from asyncengine.language.expression import Expression
+from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.evaluation.scope import Scope
+
+
+async def evaluate_key(context: Context, expression: Expression, scope: Scope, place: str) -> int | str:
+    value = await context.evaluate(expression, scope)
+    if not value.is_known:
+        problem = "is not known until the apply"
+    elif value.marks:
+        problem = "is sensitive or ephemeral"
+    elif type(value.data) in (int, str):
+        return value.data  # type: ignore[no-any-return]
+    else:
+        problem = "is null" if value.is_null else "is neither a string nor a whole number"
+    diagnostic = Diagnostic(
+        f"Invalid {place}",
+        f"This value {problem}, so it cannot identify anything.",
+        expression.range,
+        caused_by_unknown=not value.is_known,
+        caused_by_sensitive=bool(value.marks),
+    )
+    raise ConfigurationError([diagnostic])

@@ -1,0 +1,144 @@
+"""Plans one object of a managed resource."""
+
+from dataclasses import replace
+
+from asyncengine.addresses import ObjectAddress
+from asyncengine.errors import ConfigurationError
+from asyncengine.hooks.change import Change
+from asyncengine.hooks.events import ChangeEvent, ResourceEvent
+from asyncengine.operations.lifecycle.diff import diff, plan_delete, replacement
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.operations.lifecycle.objects import Prior, import_object, refresh, upgrade
+from asyncengine.operations.planning.context import PlanContext
+from asyncengine.operations.planning.triggers import is_triggered
+from asyncengine.plans.model import Action, Reason, ResourceChange
+from asyncengine.values.equality import same
+from asyncengine.values.value import Value
+
+
+async def plan_wanted(context: PlanContext, instance: Instance, import_id: str | None) -> Value | None:
+    """An instance that the configuration declares. Gives the value that its dependants see."""
+    address = ObjectAddress(instance.address)
+    if address in context.state.objects:
+        prior, import_id = await current(context, instance, address), None
+    elif import_id is not None:
+        prior = await import_object(instance, import_id)
+    else:
+        prior = None
+    if prior:
+        _note_configuration(context, instance, prior)
+    if context.plans_changes:
+        return await _plan_change(context, instance, prior, import_id)
+    if prior is None:
+        return None
+    if address in context.doomed:
+        await _plan_removal(context, instance, address, prior, None)
+    await instance.check_preconditions()
+    await instance.check_postconditions(prior.value)
+    return prior.value
+
+
+async def plan_unwanted(
+    context: PlanContext, instance: Instance, address: ObjectAddress, reason: Reason | None
+) -> None:
+    """An orphan or a deposed object."""
+    prior = await current(context, instance, address)
+    if prior and (context.plans_changes or address in context.doomed):
+        await _plan_removal(context, instance, address, prior, reason if context.plans_changes else None)
+
+
+async def current(context: PlanContext, instance: Instance, address: ObjectAddress) -> Prior | None:
+    """The stored object, upgraded and refreshed, as the prior state now has it too."""
+    stored = await upgrade(
+        instance, context.state.objects[address], context.moved_from_type(address.instance)
+    )
+    found = await refresh(instance, stored) if context.options.refresh else stored
+    context.state.update({address: found and found.stored})
+    if found is not stored and address.deposed is None and not (found and same(found.value, stored.value)):
+        action, after = (Action.UPDATE, found.value) if found else (Action.DELETE, instance.nothing)
+        drift = _change(instance, action, stored.value, after)
+        drift.previous_address = context.moves.origins.get(address.instance)
+        context.drift.append(drift)
+    return found
+
+
+def _note_configuration(context: PlanContext, instance: Instance, prior: Prior) -> None:
+    item, stored = instance.item, prior.stored
+    assert item is not None
+    dependencies = (
+        context.merged_dependencies(item, stored) if context.options.refresh else stored.dependencies
+    )
+    if (dependencies, item.create_before_destroy) != (stored.dependencies, stored.create_before_destroy):
+        stored = replace(stored, dependencies=dependencies, create_before_destroy=item.create_before_destroy)
+    context.state.objects[ObjectAddress(instance.address)] = prior.stored = stored
+
+
+async def _plan_change(
+    context: PlanContext, instance: Instance, prior: Prior | None, import_id: str | None
+) -> Value:
+    assert instance.item is not None
+    await instance.check_preconditions()
+    await _before_diff(instance)
+    usable = prior if prior and not prior.stored.tainted else None
+    forced = await _forced_replacement(context, instance) if usable else None
+    if usable:
+        planned = await diff(instance, usable.value, usable.stored.private, force_replace=forced is not None)
+    else:
+        planned = await diff(instance, instance.nothing, b"")
+    change = _change(instance, planned.action, prior.value if prior else instance.nothing, planned.planned)
+    change.private, change.replace_paths, change.import_id = planned.private, planned.replace_paths, import_id
+    if prior and not usable:
+        change.action, change.reason = replacement(instance), Reason.TAINTED
+    elif change.action.replaces:
+        change.reason = forced or Reason.CANNOT_UPDATE
+    elif prior and change.action is Action.NO_OP and prior.stored.dependencies != instance.item.dependencies:
+        # No apply will touch the object, so this is the moment to bring its dependencies up to date.
+        context.state.objects[change.object] = replace(prior.stored, dependencies=instance.item.dependencies)
+    await _record(context, instance, change)
+    await instance.check_postconditions(change.after)
+    return change.after
+
+
+async def _forced_replacement(context: PlanContext, instance: Instance) -> Reason | None:
+    assert instance.item is not None
+    if instance.item.block.lifecycle.replace_triggered_by and await is_triggered(context, instance):
+        return Reason.TRIGGERED
+    return Reason.REQUESTED if instance.address in context.options.replace else None
+
+
+async def _plan_removal(
+    context: PlanContext, instance: Instance, address: ObjectAddress, prior: Prior, reason: Reason | None
+) -> None:
+    await _before_diff(instance)
+    removal = context.blueprint.removal(address.instance.block)
+    action = Action.FORGET if removal and not removal[0].destroy else Action.DELETE
+    change = _change(instance, action, prior.value, instance.nothing)
+    change.deposed, change.reason = address.deposed, reason
+    if action is Action.DELETE:
+        change.private = await plan_delete(instance, prior.value, prior.stored.private)
+    await _record(context, instance, change)
+
+
+def _change(instance: Instance, action: Action, before: Value, after: Value) -> ResourceChange:
+    return ResourceChange(
+        instance.address, action, before, after, instance.provider_address, instance.provider_key
+    )
+
+
+async def _before_diff(instance: Instance) -> None:
+    if instance.context.notifier.wants("pre_diff"):
+        await instance.context.notifier.send("pre_diff", ResourceEvent, str(instance.address))
+        instance.context.stop.check()
+
+
+async def _record(context: PlanContext, instance: Instance, change: ResourceChange) -> None:
+    destroys = change.action.replaces or (change.action is Action.DELETE and change.deposed is None)
+    if destroys and instance.item and instance.item.block.lifecycle.prevent_destroy:
+        detail = (
+            f"The plan would destroy {instance.address}, which has prevent_destroy. "
+            "Remove that setting, or leave the instance out with -exclude."
+        )
+        raise ConfigurationError.of("This instance must not be destroyed", detail)
+    context.record(change)
+    if context.notifier.wants("post_diff"):
+        await context.notifier.send("post_diff", ChangeEvent, str(instance.address), Change(change, True))

@@ -1,0 +1,221 @@
+"""`moved` blocks, and the moves that adding or removing `count` implies."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from asyncengine.addresses import (
+    InstanceAddress,
+    InstanceKey,
+    ModuleInstance,
+    ModulePath,
+    ObjectAddress,
+    Resource,
+)
+from asyncengine.config.configuration import Configuration
+from asyncengine.config.model import Moved, Repetition
+from asyncengine.diagnostics import Diagnostic, warning
+from asyncengine.errors import ConfigurationError
+from asyncengine.graph.dag import Cycle, Graph
+from asyncengine.operations.evaluation.namespace import Namespace
+from asyncengine.state.model import State
+
+# An address is a row of steps: module calls, and then a resource. In a pattern, a key may be _ANY.
+_ANY: Final = object()
+_Steps = tuple[tuple[str | Resource, object], ...]
+
+
+def _steps(module: ModuleInstance, resource: Resource | None, key: InstanceKey) -> _Steps:
+    return (*module, (resource, key)) if resource else module
+
+
+@dataclass(eq=False)
+class _Move:
+    """A `moved` block, which holds in every instance of its module."""
+
+    module: ModulePath
+    block: Moved
+
+    def __post_init__(self) -> None:
+        source, destination = _steps(*self.block.source), _steps(*self.block.destination)
+        # With no key at either end, a block moves whole, and each instance keeps its key.
+        self.whole = source[-1][1] is None and destination[-1][1] is None
+        self.source, self.destination = self._pattern(source), self._pattern(destination)
+
+    def _pattern(self, steps: _Steps) -> _Steps:
+        last = (steps[-1][0], _ANY) if self.whole else steps[-1]
+        return (*((name, _ANY) for name in self.module), *steps[:-1], last)
+
+    def apply(self, address: InstanceAddress) -> InstanceAddress | None:
+        steps, size, depth = _steps(*address), len(self.source), len(self.module)
+        if len(steps) < size or not _overlap(self.source, steps):
+            return None
+        name, key = self.destination[-1]
+        last = name, steps[size - 1][1] if self.whole else key
+        *module, (resource, key) = (*steps[:depth], *self.destination[depth:-1], last, *steps[size:])
+        return InstanceAddress(tuple(module), resource, key)  # type: ignore[arg-type]
+
+
+def _overlap(one: _Steps, other: _Steps) -> bool:
+    """Whether the two could be the same thing, or one inside the other."""
+    return all(
+        name == other_name and (key == other_key or _ANY in (key, other_key))
+        for (name, key), (other_name, other_key) in zip(one, other, strict=False)
+    )
+
+
+class Moves:
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        moves = [
+            _Move(path, block) for path, module in configuration.modules.items() for block in module.moved
+        ]
+        _refuse_ambiguity(moves)
+        self._moves = _in_order(moves)
+        self.origins: dict[InstanceAddress, InstanceAddress] = {}  # by the new address
+        self.warnings: list[Diagnostic] = []
+        self._deposed: dict[InstanceAddress, list[str | None]] = {}  # each instance's objects
+        self._by_resource: dict[Resource, dict[InstanceAddress, None]] = {}
+
+    def apply(self, state: State) -> None:
+        """Moves the state's objects. An occupied destination is left alone."""
+        for address, deposed in state.objects:
+            self._deposed.setdefault(address, []).append(deposed)
+            self._by_resource.setdefault(address.resource, {})[address] = None
+        for move in self._moves:
+            resource = move.block.source.resource
+            candidates = self._by_resource.get(resource, {}) if resource else self._deposed
+            found = [(old, new) for old in candidates if (new := move.apply(old))]
+            self._relocate(state, found, len(move.destination), whole=move.whole)
+        for depth in range(1, max(map(len, self._configuration.modules)) + 2):
+            self._relocate(state, list(self._implied(depth)), depth, whole=False)
+
+    def _relocate(
+        self, state: State, found: list[tuple[InstanceAddress, InstanceAddress]], size: int, *, whole: bool
+    ) -> None:
+        """What the first `size` steps name moves as one, and only into an empty place."""
+
+        def place(address: InstanceAddress) -> _Steps:
+            steps = _steps(*address)[:size]
+            return (*steps[:-1], (steps[-1][0], _ANY)) if whole else steps
+
+        resources = {new.resource for _, new in found if len(new.module) < size}
+        into_module = any(len(new.module) >= size for _, new in found)
+        rivals = (
+            self._deposed if into_module else [a for r in resources for a in self._by_resource.get(r, ())]
+        )
+        occupied = {place(address) for address in rivals}
+        for old, new in found:
+            if place(new) in occupied:
+                detail = f"{old} stays where it is, because the place of {new} is taken in the state."
+                self.warnings.append(warning("An object could not be moved", detail))
+                continue
+            self._deposed[new] = self._deposed.pop(old)
+            del self._by_resource[old.resource][old]
+            self._by_resource.setdefault(new.resource, {})[new] = None
+            for deposed in self._deposed[new]:
+                state.objects[ObjectAddress(new, deposed)] = state.objects.pop(ObjectAddress(old, deposed))
+            self.origins[new] = self.origins.pop(old, old)
+
+    def _implied(self, depth: int) -> Iterator[tuple[InstanceAddress, InstanceAddress]]:
+        """Between no key and index 0, at one step of each address, unless a block speaks of that step."""
+        for address in self._deposed:
+            module = address.module
+            if len(module) < depth - 1:
+                continue
+            is_resource = len(module) == depth - 1
+            key = address.key if is_resource else module[depth - 1][1]
+            repetition = self._repetition(address, depth) if key in (None, 0) else None
+            if repetition is None or repetition.for_each or (key is None) == (repetition.count is None):
+                continue
+            if self._is_mentioned(_steps(*address)[:depth]):
+                continue
+            key = 0 if key is None else None
+            if is_resource:
+                yield address, address._replace(key=key)
+            else:
+                step = module[depth - 1][0], key
+                yield address, address._replace(module=(*module[: depth - 1], step, *module[depth:]))
+
+    def _repetition(self, address: InstanceAddress, depth: int) -> Repetition | None:
+        path = address.block.module
+        module = self._configuration.modules.get(path[: depth - 1])
+        if module is None:
+            return None
+        block = (
+            module.resources.get(address.resource) if len(path) < depth else module.calls.get(path[depth - 1])
+        )
+        return block.repetition if block else None
+
+    def _is_mentioned(self, steps: _Steps) -> bool:
+        block = (*steps[:-1], (steps[-1][0], _ANY))
+        ends = (end for move in self._moves for end in (move.source, move.destination))
+        return any(len(end) == len(block) and _overlap(end, block) for end in ends)
+
+    def sources_still_declared(
+        self, namespaces: Mapping[ModulePath, list[Namespace]]
+    ) -> Iterator[Diagnostic]:
+        """Can be told only after a walk, when the instances are known."""
+        for move in self._moves:
+            if any(_declares(namespace, move) for namespace in namespaces.get(move.module, ())):
+                source, destination = move.block.source, move.block.destination
+                detail = f"{source} is said to have moved to {destination}, but it is still declared."
+                yield Diagnostic("A moved object still exists", detail, move.block.range)
+
+
+def _declares(namespace: Namespace, move: _Move) -> bool:
+    module, resource, key = move.block.source
+    for position, (name, step_key) in enumerate(module, 1):
+        if move.whole and resource is None and position == len(module):
+            return name in namespace.module.calls
+        children = namespace.calls.get(name)
+        if children is None or step_key not in children.namespaces:
+            return False
+        namespace = children.namespaces[step_key]
+    if resource is None:
+        return True
+    if move.whole:
+        return resource in namespace.module.resources
+    return resource in namespace.resources and key in namespace.resources[resource].expansion.keys
+
+
+def _refuse_ambiguity(moves: Iterable[_Move]) -> None:
+    by_source: dict[_Steps, _Move] = {}
+    by_destination: dict[_Steps, _Move] = {}
+    problems = []
+    for move in moves:
+        source, destination, place = move.block.source, move.block.destination, move.block.range
+        if move.source == move.destination:
+            problems.append(Diagnostic("A move to the same place", f"{source} is at both ends.", place))
+        elif (other := by_source.setdefault(move.source, move)).destination != move.destination:
+            detail = f"{source} moves to {destination} here, and to {other.block.destination} at {other.block.range}."
+            problems.append(Diagnostic("Ambiguous moves", detail, place))
+        elif (other := by_destination.setdefault(move.destination, move)).source != move.source:
+            detail = f"{destination} comes from {source} here, and from {other.block.source} at {other.block.range}."
+            problems.append(Diagnostic("Ambiguous moves", detail, place))
+    if problems:
+        raise ConfigurationError(problems)
+
+
+def _in_order(moves: list[_Move]) -> list[_Move]:
+    """A move comes after those that bring objects to its source."""
+    graph: Graph[_Move] = Graph()
+    arriving: dict[Resource | None, list[_Move]] = {}
+    for move in moves:
+        arriving.setdefault(move.block.destination.resource, []).append(move)
+    for move in moves:
+        resource = move.block.source.resource
+        candidates = [*arriving.get(resource, ()), *arriving.get(None, ())] if resource else moves
+        graph.add(move, [other for other in candidates if other is not move and _feeds(other, move)])
+    try:
+        return graph.order()
+    except Cycle as cycle:
+        loop = [move.block for move in cycle.loop if isinstance(move, _Move)]
+        steps = "\n".join(f"  {block.source} moves to {block.destination} ({block.range})" for block in loop)
+        raise ConfigurationError.of("Cycle of moves", f"These have no end:\n{steps}", loop[0].range) from None
+
+
+def _feeds(first: _Move, then: _Move) -> bool:
+    # A module that only changes its key is moved before the blocks inside it, which hold for any key.
+    rekeys = [name for name, _ in then.source] == [name for name, _ in then.destination]
+    return _overlap(first.destination, then.source) and not (rekeys and len(first.module) >= len(then.source))

@@ -1,0 +1,36 @@
+"""What a plan is asked to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from asyncengine.addresses import InstanceAddress, Target
+from asyncengine.errors import ConfigurationError
+from asyncengine.plans.model import PlanMode
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    mode: PlanMode = "normal"
+    refresh: bool = True
+    targets: tuple[Target, ...] = ()
+    excludes: tuple[Target, ...] = ()
+    replace: frozenset[InstanceAddress] = frozenset()
+    # Leave a block whose count or for_each is unknown, and its dependants, to a later plan.
+    defer: bool = False
+    # Only work out values from the state: for importing and for evaluating expressions.
+    survey: bool = False
+    imports: Mapping[InstanceAddress, str] = field(default_factory=dict)
+
+    def check(self) -> None:
+        if self.mode not in ("normal", "destroy", "refresh-only"):
+            raise _invalid(f'The mode is "normal", "destroy" or "refresh-only", not {self.mode!r}.')
+        if self.targets and self.excludes:
+            raise _invalid("-target and -exclude cannot be used together.")
+        if self.mode == "refresh-only" and not self.refresh:
+            raise _invalid("-refresh-only with -refresh=false would do nothing.")
+        if self.replace and self.mode != "normal":
+            raise _invalid(f"-replace has no meaning in a {self.mode} plan.")
+
+
+def _invalid(detail: str) -> ConfigurationError:
+    return ConfigurationError.of("Invalid plan options", detail)

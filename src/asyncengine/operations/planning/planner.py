@@ -1,0 +1,191 @@
+"""Makes a plan: builds the plan graph, walks it, and gathers what the walk found."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from asyncengine.addresses import BlockAddress, Mode, ObjectAddress, ProviderSource
+from asyncengine.config.configuration import Configuration
+from asyncengine.diagnostics import Diagnostic, warning
+from asyncengine.errors import PlanError
+from asyncengine.graph.dag import Graph
+from asyncengine.graph.walker import Vertex, walk
+from asyncengine.operations.blueprint.items import CallItem, Item, ResourceItem
+from asyncengine.operations.planning.context import PlanContext
+from asyncengine.operations.planning.options import PlanOptions
+from asyncengine.operations.planning.outputs import plan_outputs
+from asyncengine.operations.planning.vertices import CallVertex, OrphansVertex, ResourceVertex, ValueVertex
+from asyncengine.operations.runtime import Runtime
+from asyncengine.operations.schemas import schemas_for
+from asyncengine.operations.validation import validate
+from asyncengine.plans.model import PlanData, ResourceChange
+from asyncengine.state.model import State
+from asyncengine.values.marks import unmarked
+from asyncengine.values.value import Value
+
+
+class PlanWalk:
+    """A plan graph, and once it has run, its results."""
+
+    def __init__(self, context: PlanContext) -> None:
+        self.context = context
+        self.graph: Graph[Vertex[PlanContext]] = Graph()
+        self._vertices: dict[Item, Vertex[PlanContext]] = {}
+        self.left_out: list[Item] = []
+
+        orphans = self._find_orphaned_blocks()
+        items = self._select_items(orphans)
+        self._add_items(items)
+        self._add_orphans(orphans)
+
+    def _find_orphaned_blocks(self) -> dict[BlockAddress, set[Item]]:
+        """Each with the provider blocks that its selected objects need."""
+        context, blueprint = self.context, self.context.blueprint
+        orphans: dict[BlockAddress, set[Item]] = {}
+        for block, addresses in context.stored_by_block.items():
+            for address in addresses if block not in blueprint.resources else ():
+                if context.includes(address, None):
+                    provider = context.spelling.configured(context.state.objects[address].provider)
+                    needed = orphans.setdefault(block, set())
+                    needed.update(filter(None, [blueprint.providers.get(provider)]))
+        return orphans
+
+    def _select_items(self, orphans: Mapping[BlockAddress, set[Item]]) -> set[Item]:
+        context, blueprint = self.context, self.context.blueprint
+        needed = [provider for providers in orphans.values() for provider in providers]
+        if context.options.mode == "destroy":
+            blocks = {address.instance.block for address in context.doomed}
+        elif context.options.imports:
+            blocks = {address.block for address in context.options.imports}
+        else:
+            return context.selection.items(needed)
+        needed += [item for block, item in blueprint.resources.items() if block in blocks]
+        return blueprint.graph.with_dependencies(needed)
+
+    def _add_items(self, items: set[Item]) -> None:
+        blueprint = self.context.blueprint
+        for item in blueprint.order:
+            if item in items:
+                after = [self._vertices[each] for each in blueprint.graph.dependencies(item)]
+                self._vertices[item] = self.graph.add(_vertex(item), after)
+
+    def _add_orphans(self, orphans: Mapping[BlockAddress, set[Item]]) -> None:
+        for block, providers in orphans.items():
+            if all(each in self._vertices for each in providers):
+                self.graph.add(OrphansVertex(block), [self._vertices[each] for each in providers])
+
+    async def run(self) -> None:
+        context = self.context
+        async with context.ephemerals:
+            succeeded = await walk(self.graph, context)
+        self.left_out = [
+            item for item in context.blueprint.order if self._vertices.get(item) not in succeeded
+        ]
+        context.errors += context.moves.sources_still_declared(context.namespaces_by_path)
+        if not context.errors and not context.stop.requested:
+            context.errors += self._moves_left_out()
+        if problems := context.problems():
+            raise PlanError(problems)
+
+    def _moves_left_out(self) -> Iterator[Diagnostic]:
+        """A move is in the prior state, so a plan that did not show it would make it unseen."""
+        context = self.context
+        left_out = set(self.left_out)
+        for new, old in (
+            context.moves.origins.items() if context.selection.partial or context.deferred else ()
+        ):
+            item = context.blueprint.resources.get(new.block)
+            planned = item not in left_out and context.includes(ObjectAddress(new), item)
+            if new.resource.mode is Mode.MANAGED and not planned and not context.deferred:
+                detail = f"{old} has moved to {new}. Include it, or plan without -target and -exclude first."
+                yield Diagnostic("A moved object is left out of the plan", detail)
+            elif not planned and context.moved_from_type(new):
+                yield Diagnostic(
+                    "A moved object is deferred", f"{old} changes type, so {new} must be planned now."
+                )
+
+
+def _vertex(item: Item) -> Vertex[PlanContext]:
+    if isinstance(item, ResourceItem):
+        return ResourceVertex(item)
+    return CallVertex(item) if isinstance(item, CallItem) else ValueVertex(item)
+
+
+async def prepare_walk(
+    runtime: Runtime,
+    configuration: Configuration,
+    state: State,
+    variables: Mapping[str, Value],
+    options: PlanOptions,
+) -> tuple[PlanWalk, str]:
+    """The walk, and the plan's timestamp."""
+    options.check()
+    configuration.require_root_aliases()
+    blueprint = await runtime.blueprint(configuration)
+    timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return PlanWalk(PlanContext(runtime, blueprint, variables, timestamp, state, options)), timestamp
+
+
+async def make_plan(
+    runtime: Runtime,
+    configuration: Configuration,
+    state: State,
+    variables: Mapping[str, Value],
+    options: PlanOptions,
+    *,
+    fingerprint: str,
+    backend: object,
+    provider_versions: Mapping[ProviderSource, str],
+) -> PlanData:
+    plan_walk, timestamp = await prepare_walk(runtime, configuration, state, variables, options)
+    context = plan_walk.context
+    await validate(runtime, context.blueprint)
+    await plan_walk.run()
+    outputs = plan_outputs(context)
+    context.warn(*context.moves.warnings, *_advice(context))
+    ephemeral = tuple(name for name in variables if configuration.root.variables[name].ephemeral)
+    deferred = context.blueprint.graph.with_dependants(context.deferred) if context.deferred else set()
+    return PlanData(
+        mode=options.mode,
+        timestamp=timestamp,
+        configuration=configuration,
+        workspace=runtime.workspace,
+        variables={name: unmarked(value) for name, value in variables.items() if name not in ephemeral},
+        ephemeral_variables=ephemeral,
+        base_fingerprint=fingerprint,
+        prior_state=context.state,
+        changes=tuple(sorted(context.changes.values(), key=_address_order)),
+        drift=tuple(sorted(context.drift, key=_address_order)),
+        outputs=outputs,
+        schemas=await schemas_for(runtime.providers, configuration, state, context.blueprint),
+        module_instances=tuple(address for address in context.namespaces if address),
+        targets=options.targets,
+        excludes=options.excludes,
+        deferred=tuple(
+            str(item)
+            for item in plan_walk.left_out
+            if item in deferred and isinstance(item, ResourceItem | CallItem)
+        ),
+        left_out=tuple(map(str, plan_walk.left_out)),
+        checks=context.checks.results(),
+        changes_state=context.state != state,
+        provider_versions=dict(provider_versions),
+        backend=backend,
+        warnings=runtime.take_warnings(),
+    )
+
+
+def _address_order(change: ResourceChange) -> tuple[object, ...]:
+    return change.address.sort_key(), change.deposed or ""
+
+
+def _advice(context: PlanContext) -> Iterator[Diagnostic]:
+    if context.selection.partial:
+        yield warning(
+            "This plan is partial", "-target or -exclude is in effect, so other changes may be pending."
+        )
+    for address in sorted(context.options.replace, key=lambda each: each.sort_key()):
+        if ObjectAddress(address) not in context.changes:
+            detail = (
+                f"-replace={address} names no planned instance. One with count or for_each needs its key."
+            )
+            yield warning("Nothing to replace", detail)

@@ -1,0 +1,183 @@
+"""The vertices of the plan graph. Each works through every instance of its module."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import TypeVar
+
+from asyncengine.addresses import BlockAddress, InstanceAddress, Mode, ObjectAddress
+from asyncengine.config.model import Repetition
+from asyncengine.errors import AsyncEngineError, ConfigurationError
+from asyncengine.graph.walker import Vertex, fan_out
+from asyncengine.operations.blueprint.items import CallItem, Item, ResourceItem
+from asyncengine.operations.evaluation.context import diagnostics_of
+from asyncengine.operations.evaluation.expansion import expand
+from asyncengine.operations.evaluation.named_values import add_children, evaluate_item
+from asyncengine.operations.evaluation.namespace import NOT_KNOWN, Expansion, Instances, Namespace
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.lifecycle.instance import blamed, configured_instance, stored_instance
+from asyncengine.operations.lifecycle.objects import decode
+from asyncengine.operations.planning.context import Deferred, PlanContext
+from asyncengine.operations.planning.data import awaited_blocks, plan_read
+from asyncengine.operations.planning.imports import imports_of
+from asyncengine.operations.planning.managed import plan_unwanted, plan_wanted
+from asyncengine.plans.model import Reason
+
+T = TypeVar("T")
+
+
+class ValueVertex(Vertex[PlanContext]):
+    __slots__ = ("item",)
+
+    def __init__(self, item: Item) -> None:
+        self.item = item
+
+    async def execute(self, context: PlanContext) -> None:
+        for namespace in context.namespaces_by_path.get(self.item.module, ()):
+            await evaluate_item(context, self.item, namespace)
+
+
+class CallVertex(Vertex[PlanContext]):
+    __slots__ = ("item",)
+
+    def __init__(self, item: CallItem) -> None:
+        self.item = item
+
+    async def execute(self, context: PlanContext) -> None:
+        item = self.item
+        namespaces = context.namespaces_by_path.get(item.module, ())
+        expansions = [await _expand(context, item, item.call.repetition, each) for each in namespaces]
+        for namespace, expansion in zip(namespaces, expansions, strict=True):
+            add_children(context, item, namespace, expansion, expansion.keys)
+
+
+class ResourceVertex(Vertex[PlanContext]):
+    """Expands a block, and plans its instances and the objects that it no longer wants."""
+
+    __slots__ = ("_awaited", "_imports", "item")
+
+    def __init__(self, item: ResourceItem) -> None:
+        self.item = item
+
+    def cost(self, context: PlanContext) -> float:
+        return 1
+
+    async def execute(self, context: PlanContext) -> None:
+        item, resource = self.item, self.item.address.resource
+        wanted: dict[ObjectAddress, None] = {}
+        for namespace in context.namespaces_by_path.get(item.module, ()):
+            needed = context.selection.reaches(item, namespace.address)
+            expansion = await _expand(context, item, item.block.repetition, namespace, needed=needed)
+            namespace.resources[resource] = Instances(expansion)
+            for key in expansion.keys:
+                wanted[ObjectAddress(InstanceAddress(namespace.address, resource, key))] = None
+        self._imports = await imports_of(context, item) if item.imports or context.options.imports else {}
+        self._awaited = [] if resource.mode is Mode.MANAGED else awaited_blocks(context.blueprint, item)
+
+        async def plan(address: ObjectAddress) -> None:
+            with blamed(address, item.range):
+                if address in wanted:
+                    await self._plan_instance(context, address)
+                else:
+                    await _plan_leftover(context, address, item, self.priority)
+
+        leftovers = [each for each in context.stored_by_block.get(item.address, ()) if each not in wanted]
+        await _for_all(context, plan, [*wanted, *leftovers])
+
+    async def _plan_instance(self, context: PlanContext, address: ObjectAddress) -> None:
+        item, (module, resource, key) = self.item, address.instance
+        namespace = context.namespaces[module]
+        instances = namespace.resources[resource]
+        if self._needs_provider(context, address):
+            scope = Scope(context, namespace, key, instances.expansion.keys[key])
+            instance = await configured_instance(context, item, address.instance, scope)
+            async with context.slot(self.priority):
+                if resource.mode is Mode.MANAGED:
+                    value = await plan_wanted(context, instance, self._imports.get(address.instance))
+                else:
+                    value = await plan_read(context, instance, self._awaited)
+        else:
+            stored = context.state.objects.get(address)
+            value = stored and decode(stored, item.schema)
+        if value:
+            instances.set(key, value)
+
+    def _needs_provider(self, context: PlanContext, address: ObjectAddress) -> bool:
+        """If not, the instance has the value that the state holds."""
+        options, mode = context.options, address.instance.resource.mode
+        if options.survey:
+            return address.instance in self._imports or (mode is not Mode.MANAGED and bool(options.imports))
+        if not context.includes(address, self.item):
+            return False
+        if mode is Mode.MANAGED:
+            return context.plans_changes or address in context.state.objects
+        return options.refresh or options.mode != "destroy" or mode is Mode.EPHEMERAL
+
+
+class OrphansVertex(Vertex[PlanContext]):
+    """The objects of a block that the configuration no longer has."""
+
+    __slots__ = ("block",)
+
+    def __init__(self, block: BlockAddress) -> None:
+        self.block = block
+
+    def cost(self, context: PlanContext) -> float:
+        return 1
+
+    async def execute(self, context: PlanContext) -> None:
+        async def plan(address: ObjectAddress) -> None:
+            with blamed(address, None):
+                await _plan_leftover(context, address, None, self.priority)
+
+        await _for_all(context, plan, context.stored_by_block[self.block])
+
+
+async def _expand(
+    context: PlanContext, item: Item, repetition: Repetition, namespace: Namespace, *, needed: bool = True
+) -> Expansion:
+    """Only a plan that makes changes has to know the instances. The others go by the state."""
+    must_know = needed and context.plans_changes
+    allow_unknown = not must_know or context.options.defer
+    expansion = await expand(context, item, repetition, namespace, allow_unknown=allow_unknown)
+    if expansion is NOT_KNOWN and must_know:
+        raise Deferred(item)
+    return expansion
+
+
+async def _for_all(context: PlanContext, work: Callable[[T], Awaitable[None]], items: Collection[T]) -> None:
+    if failures := await fan_out(work, items, context.slots.size):
+        raise AsyncEngineError(each for failure in failures for each in diagnostics_of(failure))
+
+
+async def _plan_leftover(
+    context: PlanContext, address: ObjectAddress, item: ResourceItem | None, priority: float
+) -> None:
+    if context.options.survey or not context.includes(address, item):
+        return
+    if address.instance.resource.mode is not Mode.MANAGED:
+        if context.plans_changes or item is None:
+            context.state.update({address: None})
+        return
+    if item is None and context.moved_from_type(address.instance):
+        detail = f"An object moves to {address}, which is of another type, and has no resource block."
+        raise ConfigurationError.of("The destination of a move is not declared", detail)
+    stored = context.state.objects[address]
+    provider = item.provider.address if item else context.spelling.configured(stored.provider)
+    instance = await stored_instance(context, address.instance, provider, stored.provider_key)
+    async with context.slot(priority):
+        reason = None if address.deposed else _reason_to_delete(context, address.instance, item)
+        await plan_unwanted(context, instance, address, reason)
+
+
+def _reason_to_delete(context: PlanContext, address: InstanceAddress, item: ResourceItem | None) -> Reason:
+    if item is None:
+        return Reason.NO_MOVE_TARGET if address in context.moves.origins else Reason.NO_RESOURCE_CONFIG
+    repetition = item.block.repetition
+    if address.module not in context.namespaces:
+        return Reason.NO_MODULE
+    if address.key is None and repetition.enabled:
+        return Reason.DISABLED
+    if isinstance(address.key, int) and repetition.count:
+        return Reason.COUNT_INDEX
+    if isinstance(address.key, str) and repetition.for_each:
+        return Reason.EACH_KEY
+    return Reason.WRONG_REPETITION

@@ -1,0 +1,198 @@
+"""The providers of one run: started when first needed, and all closed at its end."""
+
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import anyio
+
+from asyncengine.addresses import InstanceKey, ProviderAddress, ProviderSource, format_key
+from asyncengine.config.decoder import CompiledBody
+from asyncengine.diagnostics import Diagnostic, has_errors
+from asyncengine.errors import AsyncEngineError, ConfigurationError, ProviderError
+from asyncengine.hooks.input import Input, Question
+from asyncengine.logs import Log
+from asyncengine.operations.secrets import scrubbed
+from asyncengine.providers.protocol import Host, Provider, ProviderFactory
+from asyncengine.schema.blocks import BlockSchema, ProviderSchema
+from asyncengine.schema.values import empty_value, mark_sensitive
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.marks import unmarked
+from asyncengine.values.value import Value, object_of, string
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+log = Log(__name__)
+
+
+class Once(Generic[K, T]):
+    """Makes each thing once, however many ask at the same time. A failure is kept too."""
+
+    def __init__(self, make: Callable[[K], Awaitable[T]]) -> None:
+        self._make = make
+        self._locks: dict[K, anyio.Lock] = {}
+        self._failures: dict[K, AsyncEngineError] = {}
+        self.made: dict[K, T] = {}
+
+    async def get(self, key: K) -> T:
+        if key not in self.made:
+            async with self._locks.setdefault(key, anyio.Lock()):
+                if failure := self._failures.get(key):
+                    raise type(failure)(failure.diagnostics)
+                if key not in self.made:
+                    try:
+                        self.made[key] = await self._make(key)
+                    except AsyncEngineError as error:
+                        self._failures[key] = error
+                        raise
+        return self.made[key]
+
+
+class ProviderPool:
+    def __init__(
+        self,
+        host: Host,
+        find: Callable[[ProviderSource], Awaitable[ProviderFactory]],
+        input: Input | None,
+        warnings: list[Diagnostic],
+    ) -> None:
+        self._host = host
+        self._input = input
+        self._warnings = warnings
+        self._factories = Once(find)
+        self._schemas = Once(self._load_schema)
+        self._first = Once(self._start)
+        self._configured = Once(self._configure)
+        self._answers = Once(self._ask)
+        self._asking = anyio.Lock()
+        self._settings: dict[ProviderAddress, tuple[Mapping[InstanceKey, Value], CompiledBody]] = {}
+        self._adopted: set[ProviderSource] = set()
+        self._running: list[Provider] = []
+
+    async def schema(self, source: ProviderSource) -> ProviderSchema:
+        return await self._schemas.get(source)
+
+    def loaded_schema(self, source: ProviderSource) -> ProviderSchema:
+        return self._schemas.made[source]
+
+    async def schemas(self, sources: Iterable[ProviderSource]) -> dict[ProviderSource, ProviderSchema]:
+        """Loads them side by side, and reports every one that is missing."""
+        problems: list[AsyncEngineError] = []
+
+        async def load(source: ProviderSource) -> None:
+            try:
+                await self.schema(source)
+            except AsyncEngineError as error:
+                problems.append(error)
+
+        async with anyio.create_task_group() as loaders:
+            for source in sources:
+                loaders.start_soon(load, source)
+        if problems:
+            raise type(problems[0])(each for error in problems for each in error.diagnostics)
+        return self._schemas.made
+
+    async def any_instance(self, source: ProviderSource) -> Provider:
+        """For validation and functions, which need no configuration."""
+        return await self._first.get(source)
+
+    async def configured(self, address: ProviderAddress, key: InstanceKey) -> Provider:
+        return await self._configured.get((address, key))
+
+    async def register(
+        self, address: ProviderAddress, configs: Mapping[InstanceKey, Value], body: CompiledBody
+    ) -> None:
+        """Notes a provider block's values. An instance that was configured otherwise is retired."""
+        earlier = self._settings.get(address)
+        self._settings[address] = configs, body
+        for key, config in earlier[0].items() if earlier else ():
+            retired = None if configs.get(key) == config else self._configured.made.pop((address, key), None)
+            # The first instance stays, since functions may be running on it.
+            if retired and retired is not self._first.made.get(address.source):
+                await retired.close()
+
+    def keys(self, address: ProviderAddress) -> Iterable[InstanceKey]:
+        return self._settings[address][0] if address in self._settings else (None,)
+
+    async def stop(self) -> None:
+        async def ask(provider: Provider) -> None:
+            try:
+                await provider.stop()
+            except Exception as error:  # It may have crashed; the calls in flight will say so.
+                log.info("provider ignored the stop", error=type(error).__name__)
+
+        async with anyio.create_task_group() as asking:
+            for provider in self._running:
+                asking.start_soon(ask, provider)
+
+    async def close(self) -> None:
+        async def close(provider: Provider) -> None:
+            await provider.close(force=self._host.stop.aborted)
+
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as closing:
+                for provider in self._running:
+                    closing.start_soon(close, provider)
+                for factory in self._factories.made.values():
+                    closing.start_soon(factory.release, self._host)
+
+    async def _load_schema(self, source: ProviderSource) -> ProviderSchema:
+        return await (await self._factories.get(source)).schema(self._host)
+
+    async def _start(self, source: ProviderSource) -> Provider:
+        self._host.stop.check()
+        provider = await (await self._factories.get(source)).start(self._host)
+        self._running.append(provider)
+        log.debug("provider started", provider=str(source))
+        return provider
+
+    async def _configure(self, instance: tuple[ProviderAddress, InstanceKey]) -> Provider:
+        address, key = instance
+        schema = (await self.schema(address.source)).provider
+        configs, body = self._settings.get(address, ({None: empty_value(schema)}, None))
+        config = mark_sensitive(schema, await self._completed(address, schema, configs[key], body))
+        # The first configuration takes over the instance that validation started.
+        adopts = address.source not in self._adopted
+        self._adopted.add(address.source)
+        provider = await (self._first.get(address.source) if adopts else self._start(address.source))
+        for call in (provider.validate_provider, provider.configure):
+            found = [
+                replace(each, range=body and body.range_of(each.path), address=f"{address}{format_key(key)}")
+                for each in scrubbed(await call(unmarked(config)), config)
+            ]
+            if has_errors(found):
+                raise ProviderError(found)
+            self._warnings += found
+        log.debug("provider configured", provider=str(address))
+        return provider
+
+    async def _completed(
+        self, address: ProviderAddress, schema: BlockSchema, config: Value, body: CompiledBody | None
+    ) -> Value:
+        """The configuration, with answers for the required arguments that it lacks."""
+        values = dict(config.data)
+        for name, attribute in schema.attributes.items():
+            if not (attribute.required and values[name].is_null):
+                continue
+            answer = await self._answers.get((address, name))
+            try:
+                if answer is not None:
+                    values[name] = convert(string(answer), attribute.type)
+                    continue
+                detail = f'The provider {address.source.short} needs "{name}". Set it in a provider block.'
+            except ConversionError as error:
+                detail = f'The answer for "{name}" does not fit: {error}.'
+            place = body and body.range_of(())
+            raise ConfigurationError(
+                [Diagnostic("Missing required argument", detail, place, address=str(address))]
+            )
+        return object_of(values)
+
+    async def _ask(self, argument: tuple[ProviderAddress, str]) -> str | None:
+        address, name = argument
+        if self._input is None:
+            return None
+        attribute = (await self.schema(address.source)).provider.attributes[name]
+        label = ".".join(filter(None, ("provider", address.source.type, address.alias, name)))
+        async with self._host.stop.unless_stopped(), self._asking:
+            return await self._input.ask(Question(label, attribute.description, attribute.sensitive))

@@ -1,0 +1,44 @@
+"""What all the walks of one run share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from anyio import to_thread
+
+from asyncengine.config.configuration import Configuration
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.hooks.notifier import Notifier
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.builder import build_blueprint
+from asyncengine.operations.provider_pool import ProviderPool
+from asyncengine.providers.protocol import Host
+from asyncengine.providers.provisioner import Provisioner
+
+
+@dataclass(eq=False)
+class Runtime:
+    host: Host
+    workspace: str
+    cwd: str  # `path.cwd`
+    providers: ProviderPool
+    provisioners: Mapping[str, Provisioner]
+    notifier: Notifier
+    warnings: list[Diagnostic]
+    parallelism: int = 10
+    fail_fast: bool = False
+    _blueprint: Blueprint | None = field(default=None, init=False)
+
+    async def blueprint(self, configuration: Configuration) -> Blueprint:
+        if self._blueprint is None or self._blueprint.configuration is not configuration:
+            schemas = await self.providers.schemas(configuration.requirements())
+            self.warnings += configuration.warnings
+            self._blueprint = await to_thread.run_sync(
+                build_blueprint, configuration, schemas, self.provisioners, self.warnings
+            )
+        return self._blueprint
+
+    def take_warnings(self) -> tuple[Diagnostic, ...]:
+        """Those that nobody has been told yet."""
+        taken = tuple(dict.fromkeys(self.warnings))
+        self.warnings.clear()
+        return taken

@@ -1,0 +1,147 @@
+"""The validate walk: every block once, with every variable and resource unknown."""
+
+from dataclasses import replace
+
+from asyncengine.addresses import InstanceAddress
+from asyncengine.config.model import Repetition, Variable
+from asyncengine.diagnostics import has_errors
+from asyncengine.errors import ConfigurationError
+from asyncengine.graph.dag import Graph
+from asyncengine.graph.stop import Stopped
+from asyncengine.graph.walker import Vertex, walk
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import (
+    CallItem,
+    Item,
+    LocalItem,
+    OutputItem,
+    ProviderItem,
+    ResourceItem,
+    VariableItem,
+)
+from asyncengine.operations.evaluation.conditions import check_conditions
+from asyncengine.operations.evaluation.context import Context, diagnostics_of
+from asyncengine.operations.evaluation.expansion import expand
+from asyncengine.operations.evaluation.named_values import add_children, evaluate_item
+from asyncengine.operations.evaluation.namespace import NOT_KNOWN, ONE, Instances, Namespace
+from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.operations.lifecycle.instance import Instance, blamed
+from asyncengine.operations.runtime import Runtime
+from asyncengine.operations.secrets import scrubbed
+from asyncengine.providers.protocol import Subject
+from asyncengine.state.model import State
+from asyncengine.values.marks import unmarked
+from asyncengine.values.value import UNKNOWN_VALUE, Value, unknown
+
+
+class ValidateContext(Context):
+    validating = True
+
+
+class ValidateVertex(Vertex[ValidateContext]):
+    __slots__ = ("item",)
+
+    def __init__(self, item: Item) -> None:
+        self.item = item
+
+    async def execute(self, context: ValidateContext) -> None:
+        item = self.item
+        [namespace] = context.namespaces_by_path[item.module]
+        try:
+            await self._check(context, namespace)
+        except Stopped:
+            raise
+        except Exception as error:
+            # Dependants carry on with an unknown, so that one run finds every mistake.
+            context.fail(self, ConfigurationError(diagnostics_of(error, range=item.range)))
+        self._forget_value(context, namespace)
+
+    async def _check(self, context: ValidateContext, namespace: Namespace) -> None:
+        item = self.item
+        if isinstance(item, ResourceItem):
+            await expand(context, item, item.block.repetition, namespace, allow_unknown=True)
+            async with context.slot(self.priority):
+                await _validate_resource(context, item, namespace)
+        elif isinstance(item, CallItem):
+            await expand(context, item, item.call.repetition, namespace, allow_unknown=True)
+        elif isinstance(item, ProviderItem):
+            await expand(
+                context, item, Repetition(for_each=item.block.for_each), namespace, allow_unknown=True
+            )
+            await _validate_provider(context, item, namespace)
+        else:
+            await evaluate_item(context, item, namespace)
+
+    def _forget_value(self, context: ValidateContext, namespace: Namespace) -> None:
+        """A block must be valid for any value of what it uses, and is never blamed for a particular one."""
+        item = self.item
+        if isinstance(item, ResourceItem):
+            repetition = item.block.repetition
+            instances = Instances(NOT_KNOWN if repetition.count or repetition.for_each else ONE)
+            instances.set(None, unknown(item.schema.block.type))
+            namespace.resources[item.address.resource] = instances
+        elif isinstance(item, CallItem):
+            repetition = item.call.repetition
+            plain = not (repetition.count or repetition.for_each or repetition.enabled)
+            add_children(context, item, namespace, ONE if plain else NOT_KNOWN, [None])
+        elif isinstance(item, VariableItem):
+            marks = namespace.variables.get(item.variable.name, UNKNOWN_VALUE).marks
+            namespace.variables[item.variable.name] = _any_value(item.variable).marked(marks)
+        elif isinstance(item, OutputItem):
+            marks = namespace.outputs.get(item.output.name, UNKNOWN_VALUE).marks
+            namespace.outputs[item.output.name] = UNKNOWN_VALUE.marked(marks)
+        elif isinstance(item, LocalItem):
+            namespace.locals.setdefault(item.local.name, UNKNOWN_VALUE)
+
+
+def _any_value(variable: Variable) -> Value:
+    return variable.constraint.convert(UNKNOWN_VALUE) if variable.constraint else UNKNOWN_VALUE
+
+
+async def _validate_resource(context: ValidateContext, item: ResourceItem, namespace: Namespace) -> None:
+    scope = Scope(context, namespace, own=unknown(item.schema.block.type))
+    address = InstanceAddress(namespace.address, item.address.resource)
+    provider = await context.providers.any_instance(item.provider.address.source)
+    instance = Instance(
+        context, Subject(address), item.schema, provider, item.provider.address, None, item, scope
+    )
+    await instance.validated_config()
+    lifecycle = item.block.lifecycle
+    if conditions := (*lifecycle.preconditions, *lifecycle.postconditions):
+        await check_conditions(context, item, str(address), conditions, scope, "")
+    for step in item.provisioners:
+        config = await context.evaluate(step.body, scope)
+        connection = step.connection and await context.evaluate(step.connection, scope)
+        if step.provisioner.needs_connection and connection is None:
+            detail = f'The provisioner "{step.block.type}" needs a connection block.'
+            raise ConfigurationError.of("Missing connection", detail, step.block.range)
+        with blamed(address, step.block.range):
+            step.provisioner.validate(unmarked(config), connection and unmarked(connection))
+
+
+async def _validate_provider(context: ValidateContext, item: ProviderItem, namespace: Namespace) -> None:
+    config = await context.evaluate(item.body, Scope(context, namespace))
+    schema = context.providers.loaded_schema(item.address.source).provider
+    # What is missing may yet be asked for, and an empty block may be filled from the environment.
+    missing = any(each.required and config.data[name].is_null for name, each in schema.attributes.items())
+    if missing or not item.block.body.items():
+        return
+    provider = await context.providers.any_instance(item.address.source)
+    found = scrubbed(await provider.validate_provider(unmarked(config)), config)
+    found = [replace(each, range=item.body.range_of(each.path), address=str(item.address)) for each in found]
+    if has_errors(found):
+        raise ConfigurationError(found)
+    context.warn(*found)
+
+
+async def validate(runtime: Runtime, blueprint: Blueprint) -> None:
+    """Raises `ConfigurationError` with every mistake that shows without values or state."""
+    variables = dict.fromkeys(blueprint.configuration.root.variables, UNKNOWN_VALUE)
+    context = ValidateContext(runtime, blueprint, variables, None, State())
+    graph: Graph[Vertex[ValidateContext]] = Graph()
+    vertices = {item: ValidateVertex(item) for item in blueprint.order}
+    for item, vertex in vertices.items():
+        graph.add(vertex, [vertices[each] for each in blueprint.graph.dependencies(item)])
+    await walk(graph, context)
+    if problems := context.problems():
+        raise ConfigurationError(problems)
