@@ -10,6 +10,11 @@ from typing import Final
 PRIVATE: Final = 0o600
 
 
+def real(path: Path) -> Path:
+    """Past any links, so that all who share a state look for its journals in one place."""
+    return Path(os.path.realpath(path))
+
+
 def sync(descriptor: int) -> None:
     # On macOS, fsync leaves the data in the drive's cache.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):

@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from asyncengine.backends import files
@@ -17,9 +18,16 @@ class JournalFiles:
     """All its methods block."""
 
     def __init__(self, state_path: Path) -> None:
-        self._folder = state_path.parent
-        self._prefix = f"{state_path.name}.journal."
+        self._state_path = state_path
         self._open: dict[str, int] = {}
+
+    @cached_property
+    def _folder(self) -> Path:
+        return files.real(self._state_path).parent
+
+    @cached_property
+    def _prefix(self) -> str:
+        return f"{files.real(self._state_path).name}.journal."
 
     def read(self) -> list[StoredJournal]:
         while True:
@@ -40,6 +48,8 @@ class JournalFiles:
                 live = False
             except OSError as error:
                 live = error.errno in (errno.EAGAIN, errno.EACCES)
+            if not os.fstat(file.fileno()).st_nlink:
+                raise FileNotFoundError  # its writer let go of it by removing it, not by dying
             return StoredJournal(id, str(self._path(id)), file.read(), live)
 
     def append(self, id: str, data: bytes) -> None:

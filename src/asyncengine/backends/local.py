@@ -86,7 +86,7 @@ class LocalStore(Store):
         self._folder = folder
 
     def identity(self) -> object:
-        return self._target.path.resolve()
+        return files.real(self._target.path)
 
     async def lock(self, info: LockInfo) -> None:
         await to_thread.run_sync(self._target.lock, info)
@@ -119,18 +119,18 @@ class LocalStore(Store):
             files.replace_durably(self._backup, previous)
         self._backup = None  # it holds the state from before the run, not from its last full write
         self._target.write(data)
-        self._source = self._target
+        self._source, self.writes_elsewhere = self._target, False
 
     async def read_journals(self) -> list[StoredJournal]:
         return await to_thread.run_sync(self._read_journals)
 
     def _read_journals(self) -> list[StoredJournal]:
-        source, target = self._source.path, self._target.path
-        if source.resolve() == target.resolve():
+        self.writes_elsewhere = files.real(self._source.path) != files.real(self._target.path)
+        if not self.writes_elsewhere:
             self._source = self._target
             return self._journals.read()
         # The source is only read, so its journals are replayed, and `remove_journal` leaves them.
-        return [*JournalFiles(source).read(), *self._journals.read()]
+        return [*JournalFiles(self._source.path).read(), *self._journals.read()]
 
     async def append(self, journal: str, data: bytes) -> None:
         await to_thread.run_sync(self._append, journal, data)

@@ -63,6 +63,7 @@ class MemoryStore(Store):
             raise not_locked(self.location)
         if holder.id != lock_id:
             raise wrong_lock_id(lock_id, holder, self.location)
+        self._shelf.live_journals -= self._shelf.journals.get(self._workspace, {}).keys()
         del self._shelf.locks[self._workspace]
 
     async def read_state(self) -> bytes | None:

@@ -29,6 +29,7 @@ class Session:
         self.fingerprint = recovered.fingerprint
         self.warnings = recovered.warnings
         self.unfitting_journals: Sequence[str] = recovered.unfitting
+        self._store = store
         self._writer = Writer(store, recovered)
         self._write = write
 
@@ -85,7 +86,8 @@ class Session:
 
     async def save(self) -> None:
         """Writes the full state if it has changed or was never written."""
-        self._writable().request_save(must_write=not self._writer.revision.digest)
+        is_first = not self._writer.revision.digest or self._store.writes_elsewhere
+        self._writable().request_save(must_write=is_first)
         await self._writer.durable()
 
     async def push(self, state: State, *, force: bool) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Final
 
@@ -17,10 +18,13 @@ class StateFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._copy = path.with_name(f"{path.name}.pending")
         self._info = path.with_name(f".{path.name.removeprefix('.')}.lock.info")
         self._locked: int | None = None
         self._created = False
+
+    @cached_property
+    def _copy(self) -> Path:
+        return Path(f"{files.real(self.path)}.pending")
 
     def lock(self, info: LockInfo) -> None:
         files.make_folder(self.path.parent)
@@ -64,7 +68,7 @@ class StateFile:
             if self._is_at_path(descriptor):
                 self._info.unlink(missing_ok=True)
                 if self._created and not os.fstat(descriptor).st_size:
-                    file_lock.remove_unless_open_elsewhere(descriptor, self.path)
+                    file_lock.remove_unless_open_elsewhere(descriptor, files.real(self.path))
         finally:
             file_lock.unlock(descriptor)
             os.close(descriptor)

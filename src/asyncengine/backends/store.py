@@ -102,6 +102,8 @@ class Store(ABC):
     save_interval: float | None = 20.0
     # Those writes also wait this many times their own cost, so that they stay about 3% of a run.
     save_pause_factor = 30
+    # True while the state comes from one place and its first write, to another, is still to come.
+    writes_elsewhere = False
 
     def identity(self) -> object:
         """Equal for two stores of the same state. It may block."""

@@ -82,7 +82,7 @@ class Writer:
 
     async def close(self) -> None:
         """Saves for the last time. It tries after a failure too, since storage may be back."""
-        if self._task:
+        while self._task and not self._task.done():
             await asyncio.wait([self._task])
         self._cancel_timer()
         self.failure = StateError.of("The session has ended", "Its state can no longer be changed.")
@@ -130,7 +130,7 @@ class Writer:
         records, self._queue = self._queue, []
         must_write, self._must_write, self._save_wanted = self._must_write, False, False
         self._cancel_timer()
-        if must_write or await to_thread.run_sync(state.__ne__, self.saved):
+        if must_write or self._attempted or await to_thread.run_sync(state.__ne__, self.saved):
             started = time.monotonic()
             await self._write_state(state, calls, records)
             self._save_cost = time.monotonic() - started

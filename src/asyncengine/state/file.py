@@ -66,13 +66,17 @@ def _preamble(state: State) -> dict[str, Any]:
         "terraform_version": LANGUAGE_VERSION,
         "serial": state.serial,
         "lineage": state.lineage,
-        "outputs": {name: _output_to_json(state.outputs[name]) for name in sorted(state.outputs)},
+        "outputs": {name: _output_to_json(name, state.outputs[name]) for name in sorted(state.outputs)},
     }
 
 
-def _output_to_json(output: StoredOutput) -> dict[str, Any]:
+def _output_to_json(name: str, output: StoredOutput) -> dict[str, Any]:
     value = output.value
-    written = {"value": to_json(value, value.type), "type": type_to_json(value.type)}
+    try:
+        written = {"value": to_json(value, value.type), "type": type_to_json(value.type)}
+    except ValueError:
+        problem = f'Output "{name}" holds an unknown value or an infinite number.'
+        raise StateError.of("The state can't be written", problem) from None
     return {**written, "sensitive": True} if output.sensitive else written
 
 

@@ -1,0 +1,64 @@
+import uuid
+from dataclasses import dataclass, field
+
+import pytest
+
+from asyncengine.backends import MemoryBackend
+from asyncengine.backends.selection import backend_from_settings
+from tests.support.http_state import http_state_server
+from tests.support.moto import moto_server
+from tests.support.postgres import postgres_server
+
+
+@dataclass
+class Place:
+    """An empty place for states."""
+
+    type: str
+    settings: dict = field(default_factory=dict)
+    env: dict = field(default_factory=dict)
+
+    def backend(self):
+        if self.type == "memory":
+            return MemoryBackend()
+        return backend_from_settings(self.type, self.settings, self.env)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with moto_server(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture
+def http_server():
+    with http_state_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["memory", "local", "pg", "s3", "s3-dynamodb", "http"])
+def place(request):
+    kind = request.param
+    if kind == "pg":
+        url = request.getfixturevalue("postgres")
+        return Place(kind, {"conn_str": url, "schema_name": f"s{uuid.uuid4().hex}"})
+    if kind == "http":
+        return Place(kind, request.getfixturevalue("http_server").settings)
+    if kind.startswith("s3"):
+        moto = request.getfixturevalue("moto")
+        locking = {"use_lockfile": True} if kind == "s3" else {"dynamodb_table": moto.new_table()}
+        skips = {"skip_credentials_validation": True, "skip_requesting_account_id": True}
+        settings = {"bucket": moto.new_bucket(), "key": "app/main.tfstate", "use_path_style": True}
+        return Place("s3", {**settings, **locking, **skips}, moto.env)
+    return Place(kind)
+
+
+@pytest.fixture
+def backend(place):
+    return place.backend()

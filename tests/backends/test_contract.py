@@ -1,0 +1,133 @@
+"""What every backend promises."""
+
+import asyncio
+import re
+
+import pytest
+
+from asyncengine.backends.workspaces import create_workspace, delete_workspace, force_unlock, list_workspaces
+from asyncengine.errors import ConfigurationError, LockError, StateError
+from asyncengine.state.model import Doubt
+from tests.support.crashing import CrashingBackend
+from tests.support.states import at, create, names, planning, read, thing, writing
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_plan_creates_no_state_and_a_write_is_seen_by_the_next_run(backend, tmp_path):
+    unlocked = await read(backend, tmp_path)
+    async with planning(backend, tmp_path) as planned:
+        assert not planned.exists
+    async with writing(backend, tmp_path) as session:
+        assert session.fingerprint == planned.fingerprint == unlocked.fingerprint
+        await asyncio.gather(*(create(session, f"a[{index}]", "é\\\0%s") for index in range(20)))
+    after = await read(backend, tmp_path)
+    assert (after.state, after.state.serial, len(after.state.objects)) == (session.state, 1, 20)
+    assert after.fingerprint != planned.fingerprint
+    store = backend._store("default", tmp_path)
+    assert await store.read_journals() == []
+    await store.close()
+
+
+async def test_only_one_of_two_sessions_gets_the_lock_and_a_waiter_sees_its_changes(backend, tmp_path):
+    async def wait_and_list():
+        async with planning(backend, tmp_path, lock_timeout=60) as later:
+            return names(later)
+
+    async with writing(backend, tmp_path) as session:
+        for _ in range(2):
+            with pytest.raises(LockError, match="The state is locked"):
+                await writing(backend, tmp_path).__aenter__()
+        waiter = asyncio.create_task(wait_and_list())
+        await create(session, "a")
+    assert await waiter == ["a"]
+
+
+async def test_a_killed_run_is_recovered_and_its_doubt_lasts_until_settled(backend, tmp_path):
+    dying = CrashingBackend(backend)
+    with pytest.raises(StateError):  # noqa: PT012
+        async with writing(dying, tmp_path) as session:
+            await create(session, "a")
+            await session.begin(at("b"), "create")
+            dying.crash()
+    recovered = await read(backend, tmp_path)
+    assert (names(recovered), recovered.doubts) == (["a"], [Doubt(at("b"), "create")])
+    assert [each.address for each in recovered.warnings] == ["terraform_data.b"]
+    async with writing(backend, tmp_path) as session:
+        assert session.fingerprint == recovered.fingerprint
+    async with writing(backend, tmp_path) as session:
+        assert (session.state.serial, session.doubts) == (1, recovered.doubts)
+        session.settle([at("b")])
+    after = await read(backend, tmp_path)
+    assert (names(after), after.doubts, after.warnings) == (["a"], [], [])
+
+
+async def test_a_reader_sees_a_live_runs_results_and_no_doubts(backend, tmp_path):
+    async with writing(backend, tmp_path) as session:
+        await create(session, "a")
+        await session.begin(at("b"), "create")
+        for _ in range(2):
+            reader = await read(backend, tmp_path)
+            assert (names(reader), reader.doubts, reader.warnings) == (["a"], [], [])
+            await session.save()
+        await session.finish(at("b"), {at("b"): thing()})
+    assert names(await read(backend, tmp_path)) == ["a", "b"]
+
+
+async def test_workspaces(place, backend, tmp_path):
+    assert await list_workspaces(backend, tmp_path) == ["default"]
+    if place.type == "http":
+        with pytest.raises(ConfigurationError, match="no workspaces"):
+            await create_workspace(backend, tmp_path, "blue")
+        return
+    await create_workspace(backend, tmp_path, "blue")
+    with pytest.raises(StateError, match="already exists"):
+        await create_workspace(backend, tmp_path, "blue")
+    async with writing(backend, tmp_path, "blue") as blue, writing(backend, tmp_path) as default:
+        await create(blue, "a")
+    assert names(default) == []
+    assert await list_workspaces(backend, tmp_path) == ["default", "blue"]
+    with pytest.raises(StateError, match=r"holds terraform_data\.a"):
+        await delete_workspace(backend, tmp_path, "blue", force=False)
+    await delete_workspace(backend, tmp_path, "blue", force=True)
+    assert await list_workspaces(backend, tmp_path) == ["default"]
+    assert not (await read(backend, tmp_path, "blue")).exists
+
+
+@pytest.mark.parametrize("place", ["memory", "pg", "s3", "s3-dynamodb"], indirect=True)
+async def test_a_run_that_has_lost_its_lock_starts_nothing_and_overwrites_nothing(backend, tmp_path):
+    with pytest.raises(StateError, match=r"errored\.tfstate"):  # noqa: PT012
+        async with writing(backend, tmp_path) as session:
+            await create(session, "a")
+            with pytest.raises(LockError) as held:
+                await planning(backend, tmp_path).__aenter__()
+            with pytest.raises(LockError, match="does not match"):
+                await force_unlock(backend, tmp_path, "default", "0")
+            await force_unlock(backend, tmp_path, "default", re.search(r"ID ([\w-]+)", str(held.value))[1])
+            with pytest.raises(LockError, match="lock was lost"):
+                await session.begin(at("b"), "create")
+            async with writing(backend, tmp_path) as other:
+                await create(other, "c")
+    after = await read(backend, tmp_path)
+    assert (names(after), after.warnings) == (["a", "c"], [])
+    with pytest.raises(LockError, match="not locked"):
+        await force_unlock(backend, tmp_path, "default", "0")
+
+
+@pytest.mark.parametrize("place", ["local", "pg"], indirect=True)
+async def test_readers_that_race_with_saves_miss_no_result_and_raise_no_alarm(backend, tmp_path):
+    async def keep_reading():
+        while len(done) < 12:
+            durable = len(done)
+            reader = await read(backend, tmp_path)
+            assert (len(reader.state.objects) >= durable, reader.warnings) == (True, [])
+
+    done = []
+    async with writing(backend, tmp_path) as session:
+        await session.begin(at("slow"), "create")
+        readers = asyncio.gather(keep_reading(), keep_reading(), keep_reading())
+        for index in range(12):
+            await create(session, f"a[{index}]")
+            done.append(index)
+            await session.save()
+        await readers
