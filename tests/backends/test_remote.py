@@ -26,7 +26,7 @@ pytestmark = pytest.mark.anyio
 KILLED_RUN = """
 import asyncio, os, pathlib, signal, sys
 from asyncengine.backends.selection import backend_from_settings
-from tests.support.states import at, create, writing
+from states import at, create, writing
 
 async def main():
     async with writing(backend_from_settings(*{arguments!r}), pathlib.Path(sys.argv[1])) as session:
@@ -52,7 +52,9 @@ def test_importing_the_backends_loads_no_client_library():
 @on("pg", "s3")
 async def test_a_run_killed_in_one_folder_is_recovered_from_another(place, backend, tmp_path, pytestconfig):
     code = KILLED_RUN.format(arguments=(place.type, place.settings, place.env))
-    killed = subprocess.run([sys.executable, "-c", code, tmp_path / "lost"], cwd=pytestconfig.rootpath)
+    killed = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "lost"], cwd=pytestconfig.rootpath / "tests/support"
+    )
     assert killed.returncode == -9
     if place.type == "s3":
         with pytest.raises(LockError) as held:
