@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from asyncengine.api.plan import OutputChange, Plan
     from asyncengine.api.results import ApplyError, ApplyResult, State
     from asyncengine.api.run import Run
+    from asyncengine.api.trace import Trace
     from asyncengine.api.variables import Unparsed, VariableValue
     from asyncengine.api.workspace import Workspace
     from asyncengine.diagnostics import Diagnostic, SourceRange
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     )
     from asyncengine.hooks.hook import Halt, Hook
     from asyncengine.hooks.input import Input, Question
+    from asyncengine.operations.applying.timeline import TraceStep
+    from asyncengine.operations.scheduling import Limit, Retry
     from asyncengine.plans.model import Action
     from asyncengine.values.python import UNKNOWN
 
@@ -65,6 +68,7 @@ __all__ = [
     "Input",
     "InstallError",
     "InstallEvent",
+    "Limit",
     "LockError",
     "OutputChange",
     "Plan",
@@ -74,12 +78,15 @@ __all__ = [
     "ProvisionerEvent",
     "Question",
     "ResourceEvent",
+    "Retry",
     "Run",
     "SourceRange",
     "StalePlanError",
     "State",
     "StateError",
     "StoppedError",
+    "Trace",
+    "TraceStep",
     "Unparsed",
     "VariableValue",
     "Wait",
@@ -118,6 +125,9 @@ _HOMES = {
     ),
     "hooks.hook": ("Halt", "Hook"),
     "hooks.input": ("Input", "Question"),
+    "api.trace": ("Trace",),
+    "operations.applying.timeline": ("TraceStep",),
+    "operations.scheduling": ("Limit", "Retry"),
     "plans.model": ("Action",),
     "values.python": ("UNKNOWN",),
 }

@@ -3,11 +3,15 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Unpack
+
+from anyio import to_thread
 
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
-from asyncengine.api.planning import fingerprint, plan_in, prepare
+from asyncengine.api.planning import PlanArguments, fingerprint, plan_in, plan_options, prepare
 from asyncengine.api.results import ApplyError, ApplyResult, State
+from asyncengine.api.trace import Trace
 from asyncengine.backends.session import Session
 from asyncengine.backends.store import Backend
 from asyncengine.config.inputs import final_value
@@ -16,6 +20,7 @@ from asyncengine.errors import ConfigurationError, PlanError, StalePlanError
 from asyncengine.graph.stop import Stopped
 from asyncengine.hooks.events import PlanEvent
 from asyncengine.operations.applying.applier import Outcome, apply_plan
+from asyncengine.operations.applying.timeline import Timeline
 from asyncengine.operations.evaluation.context import diagnostics_of
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.plans.model import Action, PlanData
@@ -26,13 +31,48 @@ from asyncengine.values.value import Value
 Approve = Callable[[Plan], Awaitable[bool]]
 
 
+class ApplyArguments(PlanArguments, total=False):
+    fail_fast: bool
+    approve: Approve | None
+    converge: bool
+    trace: bool
+    durations: Trace | None
+
+
+def applying(
+    plan: Plan | None,
+    *,
+    fail_fast: bool = False,
+    approve: Approve | None = None,
+    converge: bool = False,
+    trace: bool = False,
+    durations: Trace | None = None,
+    **options: Unpack[PlanArguments],
+) -> Callable[[Operation], Awaitable[ApplyResult]]:
+    parsed = replace(plan_options(**options), defer=converge)
+    if plan and (options or converge):
+        detail = (
+            f"A plan is applied as it was made, so {', '.join(options) or 'converge'} cannot be given now."
+        )
+        raise ConfigurationError.of("Invalid options for a saved plan", detail)
+
+    async def work(operation: Operation) -> ApplyResult:
+        operation.runtime.fail_fast = fail_fast
+        if durations:
+            operation.runtime.scheduling.durations = await to_thread.run_sync(durations._durations)
+        run = Applying(operation, approve, trace=trace)
+        return await (run.saved(plan) if plan else run.fresh(parsed))
+
+    return work
+
+
 class Applying:
     """Once there is a plan to apply, every failure is an `ApplyError` that says what was done."""
 
-    def __init__(self, operation: Operation, approve: Approve | None) -> None:
+    def __init__(self, operation: Operation, approve: Approve | None, *, trace: bool) -> None:
         self._operation = operation
         self._approve = approve
-        self._outcome = Outcome()
+        self._outcome = Outcome(timeline=Timeline() if trace else None)
         self._session: Session | None = None
         self._begun = False
 
@@ -131,6 +171,9 @@ class Applying:
             forgotten=outcome.done[Action.FORGET],
             state=State(session.state, tuple(in_doubt)),
             warnings=runtime.take_warnings(),
+            trace=Trace(parallelism=runtime.parallelism, steps=tuple(outcome.timeline.steps))
+            if outcome.timeline
+            else None,
         )
         if outcome.errors:
             raise ApplyError([*result.warnings, *dict.fromkeys(outcome.errors)], result)
@@ -159,5 +202,8 @@ async def _refuse_other_versions(operation: Operation, plan: PlanData) -> None:
     await operation.runtime.providers.schemas(plan.provider_versions)
     for source, version in plan.provider_versions.items():
         if operation.provider_versions.get(source, version) != version:
-            detail = f"It was made with {source.short} {version}, and {operation.provider_versions[source]} is installed."
+            detail = (
+                f"It was made with {source.short} {version}, "
+                f"and {operation.provider_versions[source]} is installed."
+            )
             raise StalePlanError.of("The plan is for another provider version", detail)

@@ -14,6 +14,7 @@ from asyncengine.api.workspace import Workspace
 from asyncengine.backends.store import Backend
 from asyncengine.hooks.hook import Hook
 from asyncengine.hooks.input import Input
+from asyncengine.operations.scheduling import Limit, Retry
 
 
 class Engine:
@@ -26,6 +27,8 @@ class Engine:
         provisioners: Mapping[str, object] | None = None,
         hooks: Iterable[Hook] = (),
         input: Input | None = None,
+        limits: Iterable[Limit] = (),
+        retries: Iterable[Retry] = (),
         grace_seconds: float | None = 120,
     ) -> None:
         """`providers` run in this process, by source address, in place of plugins.
@@ -36,6 +39,8 @@ class Engine:
         self._shared = Shared(catalog, Runs(), grace_seconds)
         self._hooks = tuple(hooks)
         self._input = input
+        self._limits = tuple(limits)
+        self._retries = tuple(retries)
 
     def workspace(
         self,
@@ -47,13 +52,16 @@ class Engine:
         backend: Backend | None = None,
         hooks: Iterable[Hook] = (),
         input: Input | None = None,
+        limits: Iterable[Limit] = (),
+        retries: Iterable[Retry] = (),
         lock: bool = True,
         lock_timeout: float = 0,
     ) -> Workspace:
         """A configuration with its values and its state. A folder is read anew by each operation.
 
         `env` replaces the environment of plugins, provisioners, backends and `TF_VAR_`, but for PATH, TMPDIR
-        and the locale. `backend` overrides the configuration's. `hooks` run after the engine's.
+        and the locale. `backend` overrides the configuration's. `hooks`, `limits` and `retries` add to
+        the engine's.
         """
         settings = Settings(
             source=configuration
@@ -65,6 +73,8 @@ class Engine:
             backend=backend,
             hooks=(*self._hooks, *hooks),
             input=input or self._input,
+            limits=(*self._limits, *limits),
+            retries=(*retries, *self._retries),
             lock=lock,
             lock_timeout=lock_timeout,
         )

@@ -32,6 +32,7 @@ from asyncengine.language.scope import FunctionContext
 from asyncengine.logs import Log
 from asyncengine.operations.provider_pool import ProviderPool
 from asyncengine.operations.runtime import Runtime
+from asyncengine.operations.scheduling import Scheduling
 from asyncengine.providers.protocol import Host, ProviderFactory
 from asyncengine.values.value import Value
 
@@ -62,6 +63,7 @@ class Operation:
             shared.catalog.provisioners,
             Notifier(settings.hooks, self.stop, (workspace, run), stream),
             warnings,
+            Scheduling(settings.limits, settings.retries, shared.enforcers, settings.name),
         )
 
     async def perform(self, work: Callable[["Operation"], Awaitable[T]]) -> T:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from asyncengine.addresses import ObjectAddress, parse_instance
+from asyncengine.api.trace import Trace
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import AsyncEngineError
 from asyncengine.state import model
@@ -78,6 +79,7 @@ class ApplyResult:
     forgotten: int
     state: State = field(repr=False)
     warnings: tuple[Diagnostic, ...]
+    trace: Trace | None = field(repr=False)  # if one was asked for
 
     @property
     def outputs(self) -> Mapping[str, Any]:

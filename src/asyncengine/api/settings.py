@@ -12,6 +12,7 @@ from asyncengine.backends.store import Backend
 from asyncengine.config.inputs import GivenValue, VarArgument
 from asyncengine.hooks.hook import Hook
 from asyncengine.hooks.input import Input
+from asyncengine.operations.scheduling import Enforcer, Limit, Retry
 
 _ALWAYS_INHERITED = ("PATH", "TMPDIR", "LANG", "LANGUAGE")
 
@@ -31,6 +32,7 @@ class Shared:
     catalog: Catalog
     runs: Runs
     grace_seconds: float | None
+    enforcers: dict[Limit, Enforcer] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,11 @@ class Settings:
     backend: Backend | None
     hooks: tuple[Hook, ...]
     input: Input | None
+    limits: tuple[Limit, ...]
+    retries: tuple[Retry, ...]
     lock: bool
     lock_timeout: float
-    command_line: CommandLine = CommandLine()
+    command_line: CommandLine = field(default_factory=CommandLine)
     # So that a plan and its apply ask only once.
     answers: dict[str, GivenValue] = field(default_factory=dict)
     directory: Path = field(init=False)

@@ -16,7 +16,9 @@ Variables = Mapping[str, object] | Sequence[Mapping[str, object] | str | os.Path
 
 @dataclass(frozen=True)
 class Unparsed:
-    """A variable's value as `-var` takes it: an expression if the variable's type is complex, else a string."""
+    """A variable's value as `-var` takes it: an expression if the variable's type is complex, else a
+    string.
+    """
 
     text: str = field(repr=False)
 

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from asyncengine.api import inspecting, planning, state_editing
-from asyncengine.api.applying import Applying, Approve
+from asyncengine.api.applying import ApplyArguments, applying
 from asyncengine.api.dependency_graph import DependencyGraph, Wait
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
@@ -89,31 +88,26 @@ class Workspace:
         plan: Plan | None = None,
         *,
         parallelism: int = DEFAULT_PARALLELISM,
-        fail_fast: bool = False,
-        approve: Approve | None = None,
-        converge: bool = False,
-        **options: Unpack[PlanArguments],
+        **options: Unpack[ApplyArguments],
     ) -> ApplyResult:
         """Applies the plan; without one, plans with `options` and applies that, under one lock.
 
-        `approve` sees each plan first. With `converge`, a block whose count or for_each is unknown waits
-        for a later round. A failure raises `ApplyError`, which carries the partial result.
+        `approve` is awaited with each plan first. With `converge`, a block whose count or for_each is
+        unknown waits for a later round. `fail_fast` stops at the first failure. `trace` records the timing,
+        and `durations`, an earlier trace, tells which chains to start first.
+        A failure raises `ApplyError`, which carries the partial result.
         """
-        work = _applying(plan, fail_fast, approve, converge, options)
-        return await self._do(work, parallelism)
+        return await self._do(applying(plan, **options), parallelism)
 
     def start(
         self,
         plan: Plan | None = None,
         *,
         parallelism: int = DEFAULT_PARALLELISM,
-        fail_fast: bool = False,
-        approve: Approve | None = None,
-        converge: bool = False,
-        **options: Unpack[PlanArguments],
+        **options: Unpack[ApplyArguments],
     ) -> Run[ApplyResult]:
         """`apply`, observed: `async with workspace.start(plan) as run: async for event in run: ...`."""
-        return self._run(_applying(plan, fail_fast, approve, converge, options), parallelism, streams=True)
+        return self._run(applying(plan, **options), parallelism, streams=True)
 
     async def refresh(self, *, parallelism: int = DEFAULT_PARALLELISM) -> ApplyResult:
         """Brings the state up to date with the real objects, and changes none of them."""
@@ -168,21 +162,3 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"<Workspace {self.name!r} in {str(self.directory)!r}>"
-
-
-def _applying(
-    plan: Plan | None, fail_fast: bool, approve: Approve | None, converge: bool, options: PlanArguments
-) -> Callable[[Operation], Awaitable[ApplyResult]]:
-    parsed = replace(plan_options(**options), defer=converge)
-    if plan and (options or converge):
-        detail = (
-            f"A plan is applied as it was made, so {', '.join(options) or 'converge'} cannot be given now."
-        )
-        raise ConfigurationError.of("Invalid options for a saved plan", detail)
-
-    async def work(operation: Operation) -> ApplyResult:
-        operation.runtime.fail_fast = fail_fast
-        applying = Applying(operation, approve)
-        return await (applying.saved(plan) if plan else applying.fresh(parsed))
-
-    return work

@@ -26,6 +26,7 @@ class Slots:
         self._quiet_turns = 0
         self._granting = False
         self._loop = asyncio.get_running_loop()
+        self.now = self._loop.time
 
     async def acquire(self, priority: float) -> None:
         """Raises `Stopped`, holding nothing, if a stop came before the slot did."""

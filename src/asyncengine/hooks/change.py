@@ -95,4 +95,5 @@ class Change:
         return mark_paths(value, paths)
 
     def __repr__(self) -> str:
-        return f"Change({self.address!r}, {self.action.value!r}, after={redacted(self._hide(self._change.after))})"
+        after = redacted(self._hide(self._change.after))
+        return f"Change({self.address!r}, {self.action.value!r}, after={after})"

@@ -149,15 +149,20 @@ class ProviderPool:
     async def _configure(self, instance: tuple[ProviderAddress, InstanceKey]) -> Provider:
         address, key = instance
         schema = (await self.schema(address.source)).provider
-        configs, body = self._settings.get(address, ({None: empty_value(schema)}, None))
-        config = mark_sensitive(schema, await self._completed(address, schema, configs[key], body))
+        configs, body = self._settings.get(address, (None, None))
+        written = configs[key] if configs else empty_value(schema)
+        config = mark_sensitive(schema, await self._completed(address, schema, written, body))
         # The first configuration takes over the instance that validation started.
         adopts = address.source not in self._adopted
         self._adopted.add(address.source)
         provider = await (self._first.get(address.source) if adopts else self._start(address.source))
         for call in (provider.validate_provider, provider.configure):
             found = [
-                replace(each, range=body and body.range_of(each.path), address=f"{address}{format_key(key)}")
+                replace(
+                    each,
+                    range=body.range_of(each.path) if body else None,
+                    address=f"{address}{format_key(key)}",
+                )
                 for each in scrubbed(await call(unmarked(config)), config)
             ]
             if has_errors(found):
@@ -182,7 +187,7 @@ class ProviderPool:
                 detail = f'The provider {address.source.short} needs "{name}". Set it in a provider block.'
             except ConversionError as error:
                 detail = f'The answer for "{name}" does not fit: {error}.'
-            place = body and body.range_of(())
+            place = body.range_of(()) if body else None
             raise ConfigurationError(
                 [Diagnostic("Missing required argument", detail, place, address=str(address))]
             )

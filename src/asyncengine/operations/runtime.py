@@ -11,6 +11,7 @@ from asyncengine.hooks.notifier import Notifier
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.builder import build_blueprint
 from asyncengine.operations.provider_pool import ProviderPool
+from asyncengine.operations.scheduling import Scheduling
 from asyncengine.providers.protocol import Host
 from asyncengine.providers.provisioner import Provisioner
 
@@ -24,6 +25,7 @@ class Runtime:
     provisioners: Mapping[str, Provisioner]
     notifier: Notifier
     warnings: list[Diagnostic]
+    scheduling: Scheduling
     parallelism: int = 10
     fail_fast: bool = False
     _blueprint: Blueprint | None = field(default=None, init=False)

@@ -8,6 +8,7 @@ from asyncengine.diagnostics import has_errors
 from asyncengine.errors import ConfigurationError
 from asyncengine.graph.dag import Graph
 from asyncengine.graph.stop import Stopped
+from asyncengine.graph.turn import Rules, Turn
 from asyncengine.graph.walker import Vertex, walk
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.items import (
@@ -60,8 +61,7 @@ class ValidateVertex(Vertex[ValidateContext]):
         item = self.item
         if isinstance(item, ResourceItem):
             await expand(context, item, item.block.repetition, namespace, allow_unknown=True)
-            async with context.slot(self.priority):
-                await _validate_resource(context, item, namespace)
+            await _validate_resource(context, item, namespace)
         elif isinstance(item, CallItem):
             await expand(context, item, item.call.repetition, namespace, allow_unknown=True)
         elif isinstance(item, ProviderItem):
@@ -105,13 +105,15 @@ async def _validate_resource(context: ValidateContext, item: ResourceItem, names
     instance = Instance(
         context, Subject(address), item.schema, provider, item.provider.address, None, item, scope
     )
-    await instance.validated_config()
+    # Validation reaches no outside service, so narrower limits have nothing to protect.
+    async with Turn(context.slots, context.stop, 0, Rules()):
+        await instance.validated_config()
     lifecycle = item.block.lifecycle
     if conditions := (*lifecycle.preconditions, *lifecycle.postconditions):
         await check_conditions(context, item, str(address), conditions, scope, "")
     for step in item.provisioners:
         config = await context.evaluate(step.body, scope)
-        connection = step.connection and await context.evaluate(step.connection, scope)
+        connection = await context.evaluate(step.connection, scope) if step.connection else None
         if step.provisioner.needs_connection and connection is None:
             detail = f'The provisioner "{step.block.type}" needs a connection block.'
             raise ConfigurationError.of("Missing connection", detail, step.block.range)

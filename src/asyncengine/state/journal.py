@@ -79,7 +79,9 @@ class Calls:
             self.intents[record.address] = record.action
         elif isinstance(record, Update) and record.finishes:
             self.intents.pop(record.finishes, None)
-            self.doubts.pop(record.finishes, None)
+            # A call that failed, perhaps because the object exists already, clears nothing up.
+            if record.updates:
+                self.doubts.pop(record.finishes, None)
         elif isinstance(record, Cancel):
             self.intents.pop(record.address, None)
         elif isinstance(record, Settle):

@@ -14,6 +14,7 @@ from asyncengine.errors import StateError
 from asyncengine.graph.walker import walk
 from asyncengine.operations.applying.builder import ApplyGraph, ApplyVertex
 from asyncengine.operations.applying.context import ApplyContext
+from asyncengine.operations.applying.timeline import Timeline
 from asyncengine.operations.applying.vertices import StepVertex
 from asyncengine.operations.planning.selection import Selection
 from asyncengine.operations.runtime import Runtime
@@ -31,6 +32,7 @@ class Outcome:
     fates: dict[ObjectAddress, Fate] = field(default_factory=dict)
     done: Counter[Action] = field(default_factory=Counter)
     imported: int = 0
+    timeline: Timeline | None = None
     errors: list[Diagnostic] = field(default_factory=list)
 
     def expect(self, plan: PlanData) -> None:
@@ -58,6 +60,7 @@ async def apply_plan(
             state.outputs.pop(name, None)
     await session.replace(state)
     outcome.imported += sum(change.import_id is not None for change in plan.changes)
+    began = context.slots.now()
     async with context.ephemerals:
         succeeded = await walk(built.graph, context)
 
@@ -70,6 +73,8 @@ async def apply_plan(
         await session.save()
     except StateError as error:
         outcome.errors += error.diagnostics
+    if outcome.timeline:
+        await to_thread.run_sync(outcome.timeline.add, built.graph, succeeded, began)
 
 
 async def _tidy(context: ApplyContext, *, complete: bool) -> None:

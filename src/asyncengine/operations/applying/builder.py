@@ -164,7 +164,10 @@ class ApplyGraph:
             self.graph.order()
         except Cycle as cycle:
             loop = "\n".join(f"  {vertex}" for vertex in cycle.loop if not isinstance(vertex, Join))
-            detail = f"Each of these waits for the next, and the last for the first:\n{loop}\nApply part with -target."
+            detail = (
+                "Each of these waits for the next, "
+                f"and the last for the first:\n{loop}\nApply part with -target."
+            )
             raise PlanError.of("Cycle among the planned changes", detail) from None
 
 

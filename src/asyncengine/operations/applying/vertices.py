@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from asyncengine.addresses import InstanceAddress, InstanceKey, ModuleInstance, ObjectAddress, format_module
-from asyncengine.errors import AsyncEngineError, ProviderError
+from asyncengine.errors import AsyncEngineError, ProviderError, StateError
 from asyncengine.graph.stop import Stopped
+from asyncengine.graph.turn import Turn
 from asyncengine.graph.walker import Vertex
 from asyncengine.hooks.change import Change
 from asyncengine.hooks.events import ChangeEvent
@@ -73,7 +74,7 @@ class EphemeralVertex(ValueVertex):
                 instance = await configured_instance(
                     context, item, address, await context.scope(item, address)
                 )
-                async with context.slot(self.priority):
+                async with context.slot(self.priority, instance):
                     context.publish(address, await self._open(context, instance))
 
     async def _open(self, context: ApplyContext, instance: Instance) -> Value:
@@ -89,7 +90,7 @@ class EphemeralVertex(ValueVertex):
 class StepVertex(Vertex[ApplyContext]):
     """One change, or one half of a replacement."""
 
-    __slots__ = ("action", "change", "deposed", "item")
+    __slots__ = ("action", "change", "deposed", "item", "turn")
 
     def __init__(
         self, change: ResourceChange, action: Action, item: ResourceItem | None, deposed: str | None = None
@@ -99,14 +100,20 @@ class StepVertex(Vertex[ApplyContext]):
         self.action = action
         self.item = item
         self.deposed = deposed
+        self.turn: Turn | None = None
 
     def cost(self, context: ApplyContext) -> float:
-        return 1
+        durations, address = context.runtime.scheduling.durations, self.change.address
+        if not durations:
+            return 1
+        keys = (str(address), self.action.value), (address.resource.type, self.action.value), ("", "")
+        return next(durations[key] for key in keys if key in durations)
 
     async def execute(self, context: ApplyContext) -> None:
-        with blamed(self.change.object, self.item and self.item.range):
+        with blamed(self.change.object, self.item.range if self.item else None):
             instance = await self.instance(context)
-            async with context.slot(self.priority):
+            self.turn = context.slot(self.priority, instance)
+            async with self.turn:
                 await instance.check_preconditions()
                 value = await self._announced(context, instance)
                 await instance.check_postconditions(value)
@@ -128,6 +135,8 @@ class StepVertex(Vertex[ApplyContext]):
         except Stopped:
             raise
         except Exception as error:
+            if isinstance(error, StateError):
+                context.stop.request()  # What cannot be recorded must not be started.
             errors = diagnostics_of(error, instance.address)
             await self._tell(context, "post_apply", instance.nothing, errors=errors)
             raise AsyncEngineError(errors) from error
@@ -198,7 +207,7 @@ class RecheckVertex(StepVertex):
     __slots__ = ()
 
     async def execute(self, context: ApplyContext) -> None:
-        with blamed(self.change.object, self.item and self.item.range):
+        with blamed(self.change.object, self.item.range if self.item else None):
             instance = await self.instance(context)
             await instance.check_preconditions()
             await instance.check_postconditions(await self.perform(context, instance))

@@ -163,7 +163,9 @@ class Declarations:
                 )
                 continue
             body = self._compile(block.body, provisioner.schema, block.range)
-            connection = block.connection and self._compile(block.connection, CONNECTION_SCHEMA, block.range)
+            connection = (
+                self._compile(block.connection, CONNECTION_SCHEMA, block.range) if block.connection else None
+            )
             if body:
                 steps.append(ProvisionerStep(block, provisioner, body, connection))
         return tuple(steps)

@@ -141,7 +141,10 @@ class Linker:
         repetition: Repetition = _ONCE,
         own: ResourceItem | None = None,
     ) -> None:
-        """Links what is evaluated in `scope`. `own` is the resource that `self` means, where it may be used."""
+        """Links what is evaluated in `scope`.
+
+        `own` is the resource that `self` means, where it may be used.
+        """
         for source in sources:
             if source is None:
                 continue

@@ -1,17 +1,17 @@
 """What the vertices of one walk share."""
 
 import traceback
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from asyncengine.addresses import ModuleInstance, ModulePath
 from asyncengine.config.model import Module
 from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.errors import AsyncEngineError
 from asyncengine.graph.slots import Slots
+from asyncengine.graph.turn import Turn
 from asyncengine.language.scope import FunctionContext, Kind, Reference
 from asyncengine.language.scope import Scope as ScopeProtocol
 from asyncengine.operations.blueprint.blueprint import Blueprint
@@ -23,6 +23,9 @@ from asyncengine.operations.spelling import Spelling
 from asyncengine.state.model import State
 from asyncengine.values.types import BOOL
 from asyncengine.values.value import EPHEMERAL, Value, boolean, string, unknown
+
+if TYPE_CHECKING:
+    from asyncengine.operations.lifecycle.instance import Instance
 
 
 class Evaluable(Protocol):
@@ -65,13 +68,13 @@ class Context:
         self.namespaces: dict[ModuleInstance, Namespace] = {(): self.root}
         self.namespaces_by_path: dict[ModulePath, list[Namespace]] = {(): [self.root]}
 
-    @asynccontextmanager
-    async def slot(self, priority: float) -> AsyncIterator[None]:
-        await self.slots.acquire(priority)
-        try:
-            yield
-        finally:
-            self.slots.release()
+    def slot(self, priority: float, instance: "Instance") -> Turn:
+        """To be held while working on the instance, and only then."""
+        rules = self.runtime.scheduling.rules(
+            instance.provider_address.source, instance.address.resource.type
+        )
+        instance.turn = Turn(self.slots, self.stop, priority, rules)
+        return instance.turn
 
     async def evaluate(self, source: Evaluable, scope: ScopeProtocol) -> Value:
         while True:

@@ -1,6 +1,6 @@
 """One resource instance, tied to its provider for the length of a walk."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 
@@ -8,13 +8,15 @@ from asyncengine.addresses import InstanceAddress, InstanceKey, Mode, ProviderAd
 from asyncengine.diagnostics import Diagnostic, SourceRange, has_errors
 from asyncengine.errors import AsyncEngineError, ConfigurationError, ProviderError
 from asyncengine.graph.stop import Stopped
+from asyncengine.graph.turn import Turn
 from asyncengine.hooks.events import ResourceEvent
+from asyncengine.logs import Log
 from asyncengine.operations.blueprint.items import ResourceItem
 from asyncengine.operations.evaluation.conditions import check_conditions
 from asyncengine.operations.evaluation.context import Context, diagnostics_of
 from asyncengine.operations.evaluation.scope import Scope
 from asyncengine.operations.secrets import scrubbed
-from asyncengine.providers.protocol import Provider, Subject
+from asyncengine.providers.protocol import Provider, Reply, Subject
 from asyncengine.schema.blocks import ResourceSchema
 from asyncengine.schema.values import mark_sensitive, write_only_paths
 from asyncengine.values.convert import ConversionError, convert
@@ -22,6 +24,8 @@ from asyncengine.values.marks import marked_paths, unmarked
 from asyncengine.values.paths import format_path
 from asyncengine.values.types import STRING
 from asyncengine.values.value import EPHEMERAL, Value, null
+
+log = Log(__name__)
 
 
 @dataclass(slots=True)
@@ -35,6 +39,7 @@ class Instance:
     # An object whose block is gone has no item, and one that is no longer wanted has no scope.
     item: ResourceItem | None
     scope: Scope | None
+    turn: Turn | None = None
 
     @property
     def address(self) -> InstanceAddress:
@@ -62,7 +67,8 @@ class Instance:
         problems = [
             Diagnostic(
                 "Ephemeral value in a stored argument",
-                f"{format_path(path)} is kept in the state. Only a write-only argument takes an ephemeral value.",
+                f"{format_path(path)} is kept in the state. "
+                "Only a write-only argument takes an ephemeral value.",
                 item.body.range_of(path),
             )
             for path in marked_paths(config, EPHEMERAL)
@@ -87,11 +93,44 @@ class Instance:
                 self.context, self.item, str(self.address), conditions, scope, summary, severity
             )
 
+    async def ask(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Makes a call that reaches the outside and changes nothing there, under the run's limits and
+        retries.
+        """
+        assert self.turn is not None
+        while True:
+            async with self.turn.paced():
+                self.context.stop.check()
+            reply = await call()
+            if not await self.waited_to_retry(reply):
+                return reply
+
+    async def waited_to_retry(self, reply: Reply, *, creating: bool = False) -> bool:
+        """Whether the call is to be made again, in which case it is time to."""
+        scheduling, turn = self.context.runtime.scheduling, self.turn
+        if not (turn and reply.diagnostics and scheduling.retries):
+            return False
+        type, attempt = self.address.resource.type, turn.retries + 1
+        seconds = scheduling.backoff(self.address, type, reply.diagnostics, attempt, creating=creating)
+        if seconds is None:
+            return False
+        log.info("retrying", address=str(self.address), attempt=attempt, seconds=round(seconds, 3))
+        try:
+            await turn.pause(seconds)
+        except Stopped:
+            return False
+        turn.retries += 1
+        return True
+
     def placed(self, diagnostics: Sequence[Diagnostic], *values: Value) -> list[Diagnostic]:
         """A provider's diagnostics at their arguments, and without the secrets in `values`."""
         secrets = (mark_sensitive(self.schema.block, value) for value in values)
         return [
-            replace(each, address=str(self.address), range=self.item and self.item.body.range_of(each.path))
+            replace(
+                each,
+                address=str(self.address),
+                range=self.item.body.range_of(each.path) if self.item else None,
+            )
             for each in scrubbed(diagnostics, *secrets)
         ]
 
@@ -141,7 +180,7 @@ async def configured_instance(
     """An instance that the configuration wants."""
     key = await _provider_key(context, item, scope) if item.provider.key else None
     provider = await context.providers.configured(item.provider.address, key)
-    meta = item.provider_meta and unmarked(await context.evaluate(item.provider_meta, scope))
+    meta = unmarked(await context.evaluate(item.provider_meta, scope)) if item.provider_meta else None
     return Instance(
         context, Subject(address, meta), item.schema, provider, item.provider.address, key, item, scope
     )

@@ -118,17 +118,37 @@ class Mutation:
 
     async def _call(self, action: str, prior: Value, final: Diff, checkpoint: Checkpoint) -> Reply:
         """If this raises once the call is made, the intent stays open: the call is in doubt."""
-        instance = self._instance
-        instance.context.stop.check()
+        instance, session = self._instance, self._session
+        prior, planned, config = unmarked(prior), unmarked(final.planned), unmarked(final.config)
+        while True:
+            await self._announce_intent(action)
+            reply = await instance.provider.apply(
+                instance.subject, prior, planned, config, final.private, checkpoint
+            )
+            if not (instance.context.runtime.scheduling.retries and self._had_no_effect(reply, prior)):
+                return reply
+            # The outcome is known, so a kill during the wait leaves nothing in doubt.
+            session.cancel(self._address)
+            if not await instance.waited_to_retry(reply, creating=prior.is_null):
+                return reply
+
+    async def _announce_intent(self, action: str) -> None:
+        turn, stop = self._instance.turn, self._instance.context.stop
+        assert turn is not None
         try:
-            await self._session.begin(self._address, action)
-            instance.context.stop.check()
+            async with turn.paced():
+                stop.check()
+                await self._session.begin(self._address, action)
+            stop.check()
         except BaseException:
             self._session.cancel(self._address)
             raise
-        planned, config = unmarked(final.planned), unmarked(final.config)
-        return await instance.provider.apply(
-            instance.subject, unmarked(prior), planned, config, final.private, checkpoint
+
+    def _had_no_effect(self, reply: Reply, prior: Value) -> bool:
+        """As far as the provider says: it failed, checkpointed nothing, and gave back nothing new."""
+        untouched = self._session.state.objects.get(self._address) is self._existing
+        return (
+            has_errors(reply.diagnostics) and untouched and (reply.value.is_null or same(reply.value, prior))
         )
 
     def _outcome(self, reply: Reply, final: Diff) -> tuple[Value, list[Diagnostic]]:

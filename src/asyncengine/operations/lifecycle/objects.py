@@ -65,7 +65,8 @@ async def upgrade(instance: Instance, stored: StoredObject, moved_from_type: str
     elif stored.schema_version > instance.schema.version:
         detail = (
             f"The object was stored with schema version {stored.schema_version}, and this version of "
-            f"{instance.provider_address.source.short} knows only up to {instance.schema.version}. Upgrade it."
+            f"{instance.provider_address.source.short} knows only up to "
+            f"{instance.schema.version}. Upgrade it."
         )
         raise StateError.of("The object comes from a newer provider", detail)
     else:
@@ -82,7 +83,9 @@ async def refresh(instance: Instance, prior: Prior) -> Prior | None:
     """The object as it really is; None if it is gone."""
     plain = unmarked(prior.value)
     async with instance.announced("refresh"):
-        reply = await instance.provider.read(instance.subject, plain, prior.stored.private)
+        reply = await instance.ask(
+            lambda: instance.provider.read(instance.subject, plain, prior.stored.private)
+        )
         instance.accept(reply.diagnostics, prior.value)
     if reply.value.is_null:
         return None
@@ -96,7 +99,7 @@ async def refresh(instance: Instance, prior: Prior) -> Prior | None:
 
 async def import_object(instance: Instance, import_id: str) -> Prior:
     async with instance.announced("import"):
-        reply = await instance.provider.import_object(instance.subject, import_id)
+        reply = await instance.ask(lambda: instance.provider.import_object(instance.subject, import_id))
         instance.accept(reply.diagnostics)
     found = None
     if not reply.value.is_null:

@@ -24,7 +24,7 @@ async def provision(instance: Instance, steps: Sequence[ProvisionerStep], scope:
             await context.notifier.send("pre_provisioner_step", ProvisionerEvent, address, step.block.type)
             context.stop.check()
             config = await context.evaluate(step.body, scope)
-            connection = step.connection and await context.evaluate(step.connection, scope)
+            connection = await context.evaluate(step.connection, scope) if step.connection else None
             errors = await _run(instance, step, config, connection)
             await context.notifier.send(
                 "post_provisioner_step", ProvisionerEvent, address, step.block.type, errors=errors

@@ -22,7 +22,7 @@ def not_yet_read(instance: Instance, config: Value) -> Value:
 
 
 async def read_data(instance: Instance, config: Value) -> Value:
-    reply = await instance.provider.read_data(instance.subject, unmarked(config))
+    reply = await instance.ask(lambda: instance.provider.read_data(instance.subject, unmarked(config)))
     return _result(instance, config, reply)
 
 
@@ -41,7 +41,9 @@ class Ephemerals:
         self._renewals: TaskGroup | None = None
 
     async def open(self, instance: Instance, config: Value) -> Value:
-        reply = await instance.provider.open_ephemeral(instance.subject, unmarked(config))
+        reply = await instance.ask(
+            lambda: instance.provider.open_ephemeral(instance.subject, unmarked(config))
+        )
         value = _result(instance, config, reply)
         self._open.append((instance, reply))
         if reply.renew_at and self._renewals:

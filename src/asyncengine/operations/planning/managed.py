@@ -53,7 +53,7 @@ async def current(context: PlanContext, instance: Instance, address: ObjectAddre
         instance, context.state.objects[address], context.moved_from_type(address.instance)
     )
     found = await refresh(instance, stored) if context.options.refresh else stored
-    context.state.update({address: found and found.stored})
+    context.state.update({address: found.stored if found else None})
     if found is not stored and address.deposed is None and not (found and same(found.value, stored.value)):
         action, after = (Action.UPDATE, found.value) if found else (Action.DELETE, instance.nothing)
         drift = _change(instance, action, stored.value, after)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final
+from typing import Any, Final
 
 from asyncengine.addresses import (
     InstanceAddress,
@@ -52,8 +52,8 @@ class _Move:
             return None
         name, key = self.destination[-1]
         last = name, steps[size - 1][1] if self.whole else key
-        *module, (resource, key) = (*steps[:depth], *self.destination[depth:-1], last, *steps[size:])
-        return InstanceAddress(tuple(module), resource, key)  # type: ignore[arg-type]
+        moved: Any = (*steps[:depth], *self.destination[depth:-1], last, *steps[size:])
+        return InstanceAddress(moved[:-1], *moved[-1])
 
 
 def _overlap(one: _Steps, other: _Steps) -> bool:
@@ -188,10 +188,16 @@ def _refuse_ambiguity(moves: Iterable[_Move]) -> None:
         if move.source == move.destination:
             problems.append(Diagnostic("A move to the same place", f"{source} is at both ends.", place))
         elif (other := by_source.setdefault(move.source, move)).destination != move.destination:
-            detail = f"{source} moves to {destination} here, and to {other.block.destination} at {other.block.range}."
+            detail = (
+                f"{source} moves to {destination} here, "
+                f"and to {other.block.destination} at {other.block.range}."
+            )
             problems.append(Diagnostic("Ambiguous moves", detail, place))
         elif (other := by_destination.setdefault(move.destination, move)).source != move.source:
-            detail = f"{destination} comes from {source} here, and from {other.block.source} at {other.block.range}."
+            detail = (
+                f"{destination} comes from {source} here, "
+                f"and from {other.block.source} at {other.block.range}."
+            )
             problems.append(Diagnostic("Ambiguous moves", detail, place))
     if problems:
         raise ConfigurationError(problems)

@@ -94,7 +94,10 @@ class Selection:
         return self.includes(any_key, item)
 
     def doomed(self, objects: Mapping[ObjectAddress, StoredObject]) -> set[ObjectAddress]:
-        """What a destroy takes. Here a target takes its dependants along, and an exclusion spares its dependencies."""
+        """What a destroy takes.
+
+        Here a target takes its dependants along, and an exclusion spares its dependencies.
+        """
         if not self.partial:
             return set(objects)
         graph: Graph[str] = Graph()

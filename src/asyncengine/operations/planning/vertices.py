@@ -89,14 +89,14 @@ class ResourceVertex(Vertex[PlanContext]):
         if self._needs_provider(context, address):
             scope = Scope(context, namespace, key, instances.expansion.keys[key])
             instance = await configured_instance(context, item, address.instance, scope)
-            async with context.slot(self.priority):
+            async with context.slot(self.priority, instance):
                 if resource.mode is Mode.MANAGED:
                     value = await plan_wanted(context, instance, self._imports.get(address.instance))
                 else:
                     value = await plan_read(context, instance, self._awaited)
         else:
             stored = context.state.objects.get(address)
-            value = stored and decode(stored, item.schema)
+            value = decode(stored, item.schema) if stored else None
         if value:
             instances.set(key, value)
 
@@ -163,7 +163,7 @@ async def _plan_leftover(
     stored = context.state.objects[address]
     provider = item.provider.address if item else context.spelling.configured(stored.provider)
     instance = await stored_instance(context, address.instance, provider, stored.provider_key)
-    async with context.slot(priority):
+    async with context.slot(priority, instance):
         reason = None if address.deposed else _reason_to_delete(context, address.instance, item)
         await plan_unwanted(context, instance, address, reason)
 

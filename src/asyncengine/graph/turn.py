@@ -1,0 +1,111 @@
+"""A vertex's turn to work: a slot, and a place under each narrower limit that applies to it."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple, Self
+
+from asyncengine.graph.gates import Gate, Pace
+from asyncengine.graph.slots import Slots
+from asyncengine.graph.stop import StopContext
+
+# Clocks and timers round, so a wait shorter than this counts as over.
+_NEGLIGIBLE_SECONDS = 1e-6
+
+
+class Rules(NamedTuple):
+    """Every turn lists its gates and paces in one common order, so that two cannot block each other."""
+
+    gates: Sequence[Gate] = ()
+    # Each with the run's own queue for it. One at a time reserves a moment, so runs take turns.
+    paces: Sequence[tuple[Pace, Gate]] = ()
+    # Whether other runs are waiting at these gates too.
+    shared: bool = False
+
+
+class Turn:
+    """The slot is taken last, and is given up for every wait, so it is held only for work."""
+
+    __slots__ = ("_entered", "_holding_since", "_priority", "_rules", "_slots", "_stop", "retries", "worked")
+
+    def __init__(self, slots: Slots, stop: StopContext, priority: float, rules: Rules) -> None:
+        self._slots = slots
+        self._stop = stop
+        # What it holds while it waits for a slot is lost to other runs.
+        self._priority = math.inf if rules.shared else priority
+        self._rules = rules
+        self._entered: list[Gate] = []
+        self._holding_since: float | None = None
+        self.worked: list[tuple[float, float]] = []  # when it held the slot, by the loop's clock
+        self.retries = 0
+
+    async def __aenter__(self) -> Self:
+        await self._enter()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave()
+
+    async def pause(self, seconds: float) -> None:
+        """Holds nothing meanwhile. Raises `Stopped` if a stop comes."""
+        self._leave()
+        await self._stop.sleep(seconds)
+        await self._enter()
+
+    @asynccontextmanager
+    async def paced(self) -> AsyncIterator[None]:
+        """Waits until a call may be made. The inside prepares it, and it must be made right after."""
+        paces = self._rules.paces
+        if not paces:
+            yield
+            return
+        self._give_up_slot()
+        async with AsyncExitStack() as queues:
+            for _, queue in paces:
+                await self._pass(queue)
+                queues.callback(queue.release, self._stop)
+            await self._stop.sleep(max([pace.reserve(self._slots.now()) for pace, _ in paces]))
+            await self._take_slot(math.inf)
+            yield
+            await self._note_call()
+
+    async def _note_call(self) -> None:
+        """Waits only if another run's call, delayed by its wait for a slot, has just been made."""
+        while True:
+            now = self._slots.now()
+            early = max(pace.too_early_by(now) for pace, _ in self._rules.paces)
+            if early <= _NEGLIGIBLE_SECONDS:
+                break
+            await asyncio.sleep(early)
+        for pace, _ in self._rules.paces:
+            pace.note_call(now)
+
+    async def _enter(self) -> None:
+        try:
+            for gate in self._rules.gates:
+                await self._pass(gate)
+                self._entered.append(gate)
+            await self._take_slot(self._priority)
+        except BaseException:
+            self._leave()
+            raise
+
+    async def _pass(self, gate: Gate) -> None:
+        async with self._stop.unless_stopped():
+            await gate.acquire(self._stop, self._priority)
+
+    async def _take_slot(self, priority: float) -> None:
+        await self._slots.acquire(priority)
+        self._holding_since = self._slots.now()
+
+    def _give_up_slot(self) -> None:
+        if self._holding_since is not None:
+            self.worked.append((self._holding_since, self._slots.now()))
+            self._holding_since = None
+            self._slots.release()
+
+    def _leave(self) -> None:
+        self._give_up_slot()
+        while self._entered:
+            self._entered.pop().release(self._stop)
