@@ -12,6 +12,7 @@ from pathlib import Path as FilePath
 from typing import Any
 
 from asyncengine.addresses import InstanceAddress, ProviderSource
+from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.graph.stop import StopContext
 from asyncengine.schema.blocks import ProviderSchema
@@ -131,6 +132,10 @@ class Provider(ABC):
 
 class ProviderFactory(ABC):
     """One provider, which any number of runs may share."""
+
+    def serving(self, source: ProviderSource, configuration: Configuration) -> "ProviderFactory":
+        """The factory for one run. Only a mock needs to know what it is to serve."""
+        return self
 
     @abstractmethod
     async def schema(self, host: Host) -> ProviderSchema: ...

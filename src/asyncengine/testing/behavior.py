@@ -1,0 +1,208 @@
+"""How slow and how unreliable a mock provider is."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from statistics import NormalDist
+from typing import Literal, Self
+
+from asyncengine.testing.calls import CHANGES, OPERATIONS, Call, matches, operation_set
+from asyncengine.testing.chance import fraction
+
+_FAILURE_MOMENTS = ("before", "after", "lost")
+# Rounding must not throttle a caller that keeps exactly to the rate.
+_TOKEN_TOLERANCE = 1e-6
+
+
+class Latency:
+    """A distribution of seconds. Make one with a class method."""
+
+    def __init__(self, text: str, draw: Callable[[float, Call], float | None]) -> None:
+        self._text = text
+        self._draw = draw  # takes a uniform fraction
+
+    @classmethod
+    def fixed(cls, seconds: float) -> Self:
+        _require_amounts(seconds=seconds)
+        return cls(f"fixed({seconds})", lambda chance, call: seconds)
+
+    @classmethod
+    def uniform(cls, low: float, high: float) -> Self:
+        _require_amounts(low=low, high=high)
+        if high < low:
+            raise ValueError(f"high ({high}) must not be below low ({low})")
+        return cls(f"uniform({low}, {high})", lambda chance, call: low + chance * (high - low))
+
+    @classmethod
+    def normal(cls, mean: float, deviation: float) -> Self:
+        """A draw below zero counts as zero."""
+        _require_amounts(mean=mean, deviation=deviation)
+        score = NormalDist().inv_cdf
+        return cls(
+            f"normal({mean}, {deviation})", lambda chance, call: max(0.0, mean + deviation * score(chance))
+        )
+
+    @classmethod
+    def lognormal(cls, median: float, sigma: float) -> Self:
+        """`sigma` is the deviation of the logarithm: at 1, one call in twenty takes five times the median."""
+        _require_amounts(median=median, sigma=sigma)
+        if sigma > 10:
+            raise ValueError(f"sigma is the deviation of the logarithm, and at most 10, not {sigma}")
+        score = NormalDist().inv_cdf
+        return cls(
+            f"lognormal({median}, {sigma})", lambda chance, call: median * math.exp(sigma * score(chance))
+        )
+
+    @classmethod
+    def exact(cls, durations: Mapping[tuple[str, str], float]) -> Self:
+        """By (address, operation). A call that is not listed takes the latency of an earlier behavior."""
+        table = dict(durations)
+        operation_set({operation for _, operation in table})
+        for seconds in table.values():
+            _require_amounts(duration=seconds)
+        return cls(
+            f"exact({len(table)} durations)", lambda chance, call: table.get((call.address, call.operation))
+        )
+
+    def __repr__(self) -> str:
+        return f"Latency.{self._text}"
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """A token bucket that starts full. A call that finds it empty fails at once, with no effect."""
+
+    per_second: float
+    _: KW_ONLY
+    burst: int = 1
+    error: str = "ThrottlingException: Rate exceeded"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.per_second < math.inf or self.burst < 1:
+            raise ValueError("a throttle needs a per_second above 0, and a burst of at least 1")
+
+
+@dataclass(frozen=True)
+class Behavior:
+    """What happens to the calls that match. Where several set the same thing, the last one wins."""
+
+    match: str = "*"
+    _: KW_ONLY
+    operations: str | Iterable[str] = CHANGES
+    attempts: int | None = None  # only this many first attempts are affected
+    latency: Latency | float | None = None
+    failure_rate: float | None = None
+    fail: Literal["before", "after", "lost"] = "before"
+    error: str = "InternalError: The mock provider failed on purpose"
+    hang_rate: float | None = None
+    throttle: Throttle | None = None  # every one that matches applies
+    interruptible: bool | None = None  # whether a stop cuts the wait short, as it does by default
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "operations", operation_set(self.operations))
+        if self.latency is not None and not isinstance(self.latency, Latency):
+            object.__setattr__(self, "latency", Latency.fixed(self.latency))
+        for name, rate in (("failure_rate", self.failure_rate), ("hang_rate", self.hang_rate)):
+            if rate is not None and not 0 <= rate <= 1:
+                raise ValueError(f"{name} must be from 0 to 1, not {rate}")
+        if self.fail not in _FAILURE_MOMENTS:
+            raise ValueError(f"fail must be one of {', '.join(_FAILURE_MOMENTS)}, not {self.fail!r}")
+        if self.attempts is not None and self.attempts < 1:
+            raise ValueError(f"attempts must be at least 1, not {self.attempts}")
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What is to become of one call."""
+
+    throttled: Throttle | None = None
+    seconds: float = 0.0  # infinite for a hang
+    failure: Behavior | None = None
+    interruptible: bool = True
+
+
+_SMOOTH = Fate()
+
+
+class _Bucket:
+    def __init__(self, throttle: Throttle) -> None:
+        self.throttle = throttle
+        self.tokens = 0.0
+        self._filled_at = 0.0
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def refill(self) -> None:
+        loop = asyncio.get_running_loop()
+        # Another loop has another clock.
+        earned = (
+            (loop.time() - self._filled_at) * self.throttle.per_second if loop is self._loop else math.inf
+        )
+        self.tokens = min(self.throttle.burst, self.tokens + earned)
+        self._filled_at, self._loop = loop.time(), loop
+
+
+class Fates:
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._behaviors: dict[str, list[Behavior]] = {operation: [] for operation in OPERATIONS}
+        self._buckets: dict[int, _Bucket] = {}
+
+    def add(self, behavior: Behavior) -> None:
+        if not isinstance(behavior, Behavior):
+            raise TypeError(f"{behavior!r} is not a Behavior")
+        for operation in behavior.operations:
+            self._behaviors[operation].insert(0, behavior)
+        if behavior.throttle:
+            self._buckets.setdefault(id(behavior.throttle), _Bucket(behavior.throttle))
+
+    def of(self, call: Call) -> Fate:
+        behaviors = [
+            each
+            for each in self._behaviors[call.operation]
+            if call.attempt <= (each.attempts or math.inf) and matches(each.match, call)
+        ]
+        if not behaviors:
+            return _SMOOTH
+        if throttle := self._take_tokens(behaviors):
+            return Fate(throttled=throttle)
+        subject = f"{self._seed} {call.operation} {call.attempt} {call.address}"
+        hang_rate = next((each.hang_rate for each in behaviors if each.hang_rate is not None), 0)
+        failing = next((each for each in behaviors if each.failure_rate is not None), None)
+        return Fate(
+            seconds=math.inf
+            if _happens(hang_rate, f"hang {subject}")
+            else _seconds(behaviors, call, subject),
+            failure=failing if failing and _happens(failing.failure_rate, f"fail {subject}") else None,
+            interruptible=next((b.interruptible for b in behaviors if b.interruptible is not None), True),
+        )
+
+    def _take_tokens(self, behaviors: list[Behavior]) -> Throttle | None:
+        """Takes one from each bucket; or none at all, and gives the throttle that refuses."""
+        buckets = dict.fromkeys(self._buckets[id(each.throttle)] for each in behaviors if each.throttle)
+        for bucket in buckets:
+            bucket.refill()
+            if bucket.tokens < 1 - _TOKEN_TOLERANCE:
+                return bucket.throttle
+        for bucket in buckets:
+            bucket.tokens -= 1
+        return None
+
+
+def _seconds(behaviors: list[Behavior], call: Call, subject: str) -> float:
+    for behavior in behaviors:
+        if isinstance(behavior.latency, Latency):
+            seconds = behavior.latency._draw(fraction(f"latency {subject}"), call)
+            if seconds is not None:
+                return seconds
+    return 0.0
+
+
+def _happens(rate: float | None, subject: str) -> bool:
+    return bool(rate and fraction(subject) < rate)
+
+
+def _require_amounts(**amounts: float) -> None:
+    for name, amount in amounts.items():
+        if not isinstance(amount, int | float) or not 0 <= amount < math.inf:
+            raise ValueError(f"{name} must be a finite number, 0 or more, not {amount!r}")

@@ -1,0 +1,85 @@
+"""The objects that a mock provider has made, which outlive runs and engines."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from asyncengine.values.python import from_python, to_python
+from asyncengine.values.value import Value, object_of
+
+
+@dataclass(slots=True, eq=False)
+class CloudObject:
+    type: str
+    # Unique within the type. It is the `id` attribute, unless that is missing, secret or another's.
+    id: str
+    address: str | None  # where the engine last had it; None if it never has
+    _value: Value = field(repr=False)
+    _arguments: tuple[str, ...] = field(default=(), repr=False)  # the names that its block last set
+    _adopted: bool = field(default=False, repr=False)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """A copy, secrets included."""
+        attributes: dict[str, Any] = to_python(self._value)
+        return attributes
+
+
+class Cloud:
+    """Iterate over it for its objects, oldest first. Changing it behind the engine's back is drift."""
+
+    def __init__(self) -> None:
+        self._objects: dict[tuple[str, str], CloudObject] = {}
+        self._removed: set[tuple[str, str]] = set()
+        self._creations: Counter[str] = Counter()  # by address
+        self._adoptions: dict[tuple[str, str], str] = {}  # our id, by address and the id in the state
+
+    def __iter__(self) -> Iterator[CloudObject]:
+        return iter(list(self._objects.values()))
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def __getitem__(self, address: str) -> CloudObject:
+        """The newest object at an address. Raises KeyError."""
+        for each in reversed(self._objects.values()):
+            if each.address == address:
+                return each
+        raise KeyError(address)
+
+    def __contains__(self, address: object) -> bool:
+        return any(address in (each.address, each) for each in self._objects.values())
+
+    def add(self, type: str, id: str, attributes: Mapping[str, Any] | None = None) -> CloudObject:
+        """An object that no state knows, to be imported by this id."""
+        if (type, id) in self._objects:
+            raise ValueError(f"the cloud has a {type} with the id {id!r} already")
+        added = CloudObject(type, id, None, from_python({"id": id, **(attributes or {})}))
+        self._objects[type, id] = added
+        return added
+
+    def change(self, target: CloudObject | str, attributes: Mapping[str, Any]) -> None:
+        """Sets some attributes of an object, or of the newest one at an address."""
+        found = self[target] if isinstance(target, str) else target
+        found._value = object_of({**found._value.data, **from_python(attributes).data})
+
+    def remove(self, target: CloudObject | str) -> None:
+        found = self[target] if isinstance(target, str) else target
+        del self._objects[found.type, found.id]
+        self._removed.add((found.type, found.id))
+
+    def _has_had(self, type: str, id: str) -> bool:
+        return (type, id) in self._objects or (type, id) in self._removed
+
+    def _keep(self, type: str, wanted_id: str, address: str, value: Value) -> CloudObject:
+        """Under another id if the wanted one is taken, as when two blocks are given the same."""
+        id, copies = wanted_id, 0
+        while (type, id) in self._objects:
+            copies += 1
+            id = f"{wanted_id} ({address}, {copies})"
+        kept = self._objects[type, id] = CloudObject(type, id, address, value)
+        return kept
+
+    def __repr__(self) -> str:
+        return f"<Cloud of {len(self)} objects>"

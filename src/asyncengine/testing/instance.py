@@ -1,0 +1,106 @@
+"""A mock provider as one run sees it: the provider protocol, turned into recorded calls."""
+
+from collections.abc import Callable, Sequence
+
+from asyncengine.addresses import ProviderSource
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.providers.protocol import Checkpoint, Host, Provider, Reply, StoredAttributes, Subject
+from asyncengine.schema.blocks import BlockSchema, ProviderSchema
+from asyncengine.testing.calls import Call
+from asyncengine.testing.dispatch import Dispatcher
+from asyncengine.testing.objects import Objects
+from asyncengine.testing.shaping import GuessedFunction
+from asyncengine.values.types import STRING
+from asyncengine.values.value import NULL, Value, string, tuple_of
+
+
+class MockInstance(Provider):
+    def __init__(
+        self, name: str, schema: ProviderSchema, host: Host, dispatcher: Dispatcher, objects: Objects
+    ) -> None:
+        self._name = name
+        self._schema = schema
+        self._stop = host.stop
+        self._dispatcher = dispatcher
+        self._objects = objects
+
+    async def _serve(
+        self,
+        operation: str,
+        subject: Subject,
+        effect: Callable[[Call, BlockSchema], Reply],
+        arguments: Value = NULL,
+        prior: Value = NULL,
+    ) -> Reply:
+        address = subject.address
+        mode, type, _ = address.resource
+        block = self._schema.types(mode)[type].block
+        call = Call(operation, str(address), type, _instance=address, _arguments=arguments, _prior=prior)
+        return await self._dispatcher.serve(call, self._stop, block, lambda: effect(call, block))
+
+    async def configure(self, config: Value) -> Sequence[Diagnostic]:
+        call = Call("configure", self._name, self._name, _arguments=config)
+        return (await self._dispatcher.serve(call, self._stop, None, Reply)).diagnostics
+
+    async def validate(self, subject: Subject, config: Value) -> Sequence[Diagnostic]:
+        return (await self._serve("validate", subject, _nothing, config)).diagnostics
+
+    async def upgrade(self, subject: Subject, stored: StoredAttributes) -> Reply:
+        return await self._serve("upgrade", subject, lambda _, block: self._objects.upgrade(block, stored))
+
+    async def read(self, subject: Subject, prior: Value, private: bytes) -> Reply:
+        return await self._serve("read", subject, lambda *of: self._objects.read(*of, private), NULL, prior)
+
+    async def plan(
+        self, subject: Subject, prior: Value, proposed: Value, config: Value, private: bytes
+    ) -> Reply:
+        plan = self._objects.plan
+        return await self._serve("plan", subject, lambda *of: plan(*of, proposed, private), config, prior)
+
+    async def apply(
+        self,
+        subject: Subject,
+        prior: Value,
+        planned: Value,
+        config: Value,
+        private: bytes,
+        checkpoint: Checkpoint,
+    ) -> Reply:
+        objects = self._objects
+        if planned.is_null:
+            return await self._serve("delete", subject, lambda *of: objects.delete(*of, private), NULL, prior)
+        if prior.is_null:
+            return await self._serve("create", subject, lambda *of: objects.create(*of, planned), config)
+        return await self._serve(
+            "update", subject, lambda *of: objects.update(*of, planned, private), config, prior
+        )
+
+    async def import_object(self, subject: Subject, import_id: str) -> Reply:
+        find = self._objects.import_object
+        return await self._serve("import", subject, lambda *of: find(*of, import_id), string(import_id))
+
+    async def move(
+        self, subject: Subject, source: ProviderSource, type: str, stored: StoredAttributes, private: bytes
+    ) -> Reply:
+        return await self._serve("move", subject, lambda *of: self._objects.move(*of, type, stored, private))
+
+    async def read_data(self, subject: Subject, config: Value) -> Reply:
+        return await self._serve("read_data", subject, self._objects.look_up, config)
+
+    async def open_ephemeral(self, subject: Subject, config: Value) -> Reply:
+        return await self._serve("open", subject, self._objects.look_up, config)
+
+    async def close_ephemeral(self, subject: Subject, private: bytes) -> Sequence[Diagnostic]:
+        return (await self._serve("close", subject, _nothing)).diagnostics
+
+    async def call_function(self, name: str, arguments: Sequence[Value]) -> Reply:
+        function = self._schema.functions[name]
+        likely = function.likely if isinstance(function, GuessedFunction) else STRING
+        call = Call("function", name, name, _arguments=tuple_of(arguments))
+        return await self._dispatcher.serve(
+            call, self._stop, None, lambda: self._objects.call_function(call, function, likely)
+        )
+
+
+def _nothing(call: Call, block: BlockSchema) -> Reply:
+    return Reply()

@@ -1,0 +1,222 @@
+"""What a mock provider does when nothing goes wrong: it plans, makes, finds and deletes objects."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.providers.protocol import Reply, StoredAttributes
+from asyncengine.schema.blocks import BlockSchema, FunctionSchema
+from asyncengine.schema.values import empty_value, without_write_only
+from asyncengine.testing import shaping
+from asyncengine.testing.calls import Call, matches
+from asyncengine.testing.cloud import Cloud, CloudObject
+from asyncengine.testing.invention import Inventor
+from asyncengine.values.convert import ConversionError, convert
+from asyncengine.values.equality import same
+from asyncengine.values.json_codec import dumps, to_plain_json
+from asyncengine.values.python import from_python
+from asyncengine.values.types import DYNAMIC, STRING, Type
+from asyncengine.values.value import Path, Value, null, object_of, string
+
+# An object's private data names it in the cloud, since not every type has an id that is its own.
+_PRIVATE_PREFIX = b"mock:"
+
+
+@dataclass(repr=False)
+class Objects:
+    cloud: Cloud
+    seed: int
+    overrides: Mapping[str, Mapping[str, Value]]
+    forces_replacement: Mapping[str, Sequence[str]]
+    functions: Mapping[str, Callable[..., Any]]
+    adopt: bool
+
+    def upgrade(self, block: BlockSchema, stored: StoredAttributes, private: bytes = b"") -> Reply:
+        attributes = stored.json if stored.flat is None else dict(stored.flat)
+        return Reply(shaping.from_stored(block, attributes), private)
+
+    def read(self, call: Call, block: BlockSchema, private: bytes) -> Reply:
+        found = self._find(call, private)
+        return self._current(call, block, found) if found else Reply(null(block.type))
+
+    def plan(self, call: Call, block: BlockSchema, proposed: Value, private: bytes) -> Reply:
+        prior, planned = call._prior, without_write_only(block, proposed)
+        if planned.is_null:
+            return Reply(planned, private)
+        if prior.is_null:
+            return Reply(self._overridden(call, block, shaping.with_unknowns(block, planned)))
+        found = self._find(call, private)
+        adopted = found is not None and found._adopted
+        if adopted:
+            planned = shaping.keeping_defaults(block, prior, planned)
+        if same(prior, planned):
+            return Reply(prior, private, legacy=adopted)
+        replacing = self._replacing(call, block)
+        planned = shaping.with_unknowns(block, planned, top=False)
+        return Reply(planned, private, requires_replace=replacing, legacy=adopted)
+
+    def create(self, call: Call, block: BlockSchema, planned: Value) -> Reply:
+        while True:
+            self.cloud._creations[call.address] += 1
+            inventor = self._inventor(call, self.cloud._creations[call.address])
+            invented_id = inventor.text("id", ".id")
+            # An adopted state may hold what a mock with the same seed made at this address.
+            if not self.cloud._has_had(call.type, invented_id):
+                break
+        value = shaping.with_inventions(block, planned, inventor)
+        id = _public_id(block, value) or invented_id
+        return self._stored(call, self.cloud._keep(call.type, id, call.address, value), value)
+
+    def update(self, call: Call, block: BlockSchema, planned: Value, private: bytes) -> Reply:
+        found = self._find(call, private)
+        if found is None:
+            return Reply(call._prior, private, [Diagnostic("NotFound: The object no longer exists")])
+        return self._stored(
+            call, found, shaping.with_inventions(block, planned, self._inventor(call, found.id))
+        )
+
+    def delete(self, call: Call, block: BlockSchema, private: bytes) -> Reply:
+        if found := self._find(call, private):
+            self.cloud.remove(found)
+        return Reply(null(block.type))
+
+    def import_object(self, call: Call, block: BlockSchema, id: str) -> Reply:
+        found = self.cloud._objects.get((call.type, id))
+        if found is None and self.adopt and not self.cloud._has_had(call.type, id):
+            found = self.cloud.add(call.type, id)
+        if found is None:
+            return Reply(null(block.type))
+        found.address = call.address
+        return self._current(call, block, found)
+
+    def move(
+        self, call: Call, block: BlockSchema, type: str, stored: StoredAttributes, private: bytes
+    ) -> Reply:
+        """The cloud learns of the new type only at the next change, since a plan must alter nothing."""
+        reply = self.upgrade(block, stored, private)
+        if not private.startswith(_PRIVATE_PREFIX) and (id := _public_id(block, reply.value)):
+            reply.private = _PRIVATE_PREFIX + f"{type} {id}".encode()
+        return reply
+
+    def look_up(self, call: Call, block: BlockSchema) -> Reply:
+        """A data source or an ephemeral resource."""
+        value = self._overridden(call, block, shaping.with_unknowns(block, call._arguments), any_unset=True)
+        inventor = Inventor(f"{self.seed} {call.address}", call.type, is_data=True)
+        return Reply(shaping.with_inventions(block, value, inventor))
+
+    def call_function(self, call: Call, function: FunctionSchema, likely: Type) -> Reply:
+        if implementation := self.functions.get(call.type):
+            try:
+                return Reply(convert(from_python(implementation(*call.arguments)), function.returns))
+            except Exception as error:
+                return Reply(diagnostics=[Diagnostic(f"{type(error).__name__}: {error}")])
+        arguments = dumps(to_plain_json(call._arguments)) if call._arguments.is_wholly_known else ""
+        inventor = Inventor(f"{self.seed} {call.type} {arguments}", call.type, is_data=True)
+        return Reply(
+            inventor.invent(likely if function.returns is DYNAMIC else function.returns, call.type, "")
+        )
+
+    def _inventor(self, call: Call, generation: object) -> Inventor:
+        return Inventor(f"{self.seed} {generation} {call.address}", call.type)
+
+    def _find(self, call: Call, private: bytes) -> CloudObject | None:
+        cloud = self.cloud
+        if private.startswith(_PRIVATE_PREFIX):
+            type, _, id = private.removeprefix(_PRIVATE_PREFIX).decode().partition(" ")
+            found = cloud._objects.get((type, id))
+            if found is None and self.adopt and not cloud._has_had(type, id):
+                found = cloud._keep(type, id, call.address, call._prior)
+        else:
+            found = self._find_foreign(call)
+        if found:
+            found.address = call.address
+        return found
+
+    def _find_foreign(self, call: Call) -> CloudObject | None:
+        """An object that a real provider put in the state."""
+        cloud, stored_id = self.cloud, call._prior.data.get("id")
+        id = str(stored_id.data) if stored_id and stored_id.data else call.address
+        if not self.adopt or (call.address, id) in cloud._adoptions:
+            return cloud._objects.get((call.type, cloud._adoptions.get((call.address, id), id)))
+        found = cloud._keep(call.type, id, call.address, call._prior)
+        found._adopted = True
+        cloud._adoptions[call.address, id] = found.id
+        return found
+
+    def _current(self, call: Call, block: BlockSchema, found: CloudObject) -> Reply:
+        """The object in today's schema, which may have computed attributes that it has never had."""
+        value = found._value
+        if value.data.keys() != block.type.attributes.keys():
+            shaped = shaping.salvaged(block, value)
+            unknowns = self._overridden(call, block, shaping.with_unknowns(block, shaped))
+            invented = shaping.with_inventions(block, unknowns, self._inventor(call, found.id))
+            value = object_of({k: (shaped if k in value.data else invented).data[k] for k in shaped.data})
+        elif value.type is not block.type and value.type != call._prior.type:
+            value = shaping.salvaged(block, value)
+        return Reply(value, _private(found))
+
+    def _stored(self, call: Call, found: CloudObject, value: Value) -> Reply:
+        found._value = value
+        found._arguments = tuple(name for name, part in call._arguments.data.items() if not part.is_null)
+        return Reply(value, _private(found))
+
+    def _overridden(self, call: Call, block: BlockSchema, value: Value, *, any_unset: bool = False) -> Value:
+        """Overrides stand in for what the provider would compute, never for what the block sets."""
+        changes = {}
+        for pattern, attributes in self.overrides.items():
+            if not matches(pattern, call):
+                continue
+            for name in attributes.keys() & value.data.keys():
+                attribute, written = block.attributes.get(name), call._arguments.data or {}
+                unset = name not in written or written[name].data in (None, (), {})
+                if unset and (
+                    any_unset or (attribute and attribute.computed and not value.data[name].is_known)
+                ):
+                    try:
+                        changes[name] = shaping.fitted_part(block, name, attributes[name])
+                    except ConversionError as error:
+                        raise MisfitError(f"The override for {pattern} does not fit: {error}.") from None
+        return object_of({**value.data, **changes}) if changes else value
+
+    def _replacing(self, call: Call, block: BlockSchema) -> list[Path]:
+        """The engine works out which of these have changed."""
+        names = {
+            name
+            for pattern, each in self.forces_replacement.items()
+            if matches(pattern, call)
+            for name in each
+        }
+        return [
+            (name,)
+            for name in block.type.attributes
+            if (name in names or "*" in names)
+            and not (name in block.attributes and block.attributes[name].write_only)
+        ]
+
+
+class MisfitError(Exception):
+    """What a test gave the mock does not fit the schema."""
+
+
+def overlaid(block: BlockSchema, value: Value, attributes: Mapping[str, Any]) -> Value:
+    parts = dict(value.data or empty_value(block).data)
+    for name, part in from_python(attributes).data.items():
+        if name not in parts:
+            raise MisfitError(f'The reply sets "{name}", and there is no such attribute.')
+        try:
+            parts[name] = shaping.fitted_part(block, name, part)
+        except ConversionError as error:
+            raise MisfitError(f"The reply does not fit: {error}.") from None
+    return object_of(parts)
+
+
+def _private(found: CloudObject) -> bytes:
+    return _PRIVATE_PREFIX + f"{found.type} {found.id}".encode()
+
+
+def _public_id(block: BlockSchema, value: Value) -> str | None:
+    if "id" not in block.attributes or block.attributes["id"].sensitive:
+        return None
+    id = value.data.get("id", string(""))
+    return str(id.data) if id.type is STRING and id.data else None
