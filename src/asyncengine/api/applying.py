@@ -16,7 +16,8 @@ from asyncengine.backends.session import Session
 from asyncengine.backends.store import Backend
 from asyncengine.config.inputs import final_value
 from asyncengine.diagnostics import Diagnostic
-from asyncengine.errors import ConfigurationError, PlanError, StalePlanError
+from asyncengine.errors import AsyncEngineError, ConfigurationError, PlanError, StalePlanError
+from asyncengine.graph.sharing import off_loop
 from asyncengine.graph.stop import Stopped
 from asyncengine.hooks.events import PlanEvent
 from asyncengine.operations.applying.applier import Outcome, apply_plan
@@ -92,7 +93,7 @@ class Applying:
             await operation.runtime.blueprint(data.configuration)
             await _refuse_other_versions(operation, data)
             await self._apply(session, plan, variables)
-        return self._result()
+        return await off_loop(len(self._outcome.fates), self._result)
 
     async def fresh(self, options: PlanOptions) -> ApplyResult:
         operation = self._operation
@@ -110,7 +111,7 @@ class Applying:
                     break
                 planned = {change.address for change in plan._data.changes}
                 options = replace(options, replace=options.replace - planned)
-        return self._result()
+        return await off_loop(len(self._outcome.fates), self._result)
 
     async def _explain_no_progress(
         self, session: Session, variables: dict[str, Value], options: PlanOptions, plan: Plan
@@ -143,15 +144,24 @@ class Applying:
     async def _apply(self, session: Session, plan: Plan, variables: dict[str, Value]) -> None:
         operation, outcome = self._operation, self._outcome
         self._begun = True
-        outcome.expect(plan._data)
+        await off_loop(len(plan._data.changes), outcome.expect, plan._data)
         async with operation.stop.unless_stopped():
-            await operation.runtime.notifier.send("review_plan", PlanEvent, plan)
+            await operation.runtime.notifier.send("review_plan", PlanEvent, Plan(plan._data, True))
             operation.stop.check()
-            approved = self._approve is None or await self._approve(plan)
+            approved = await self._is_approved(plan)
         if approved:
             await apply_plan(operation.runtime, plan._data, variables, session, outcome)
         else:
             outcome.errors.append(Diagnostic("The plan was not approved", "None of its changes were made."))
+
+    async def _is_approved(self, plan: Plan) -> bool:
+        try:
+            return self._approve is None or await self._approve(plan)
+        except (AsyncEngineError, Stopped):
+            raise
+        except Exception as error:
+            self._operation.runtime.notifier.halt(error, "approve")
+            raise Stopped from None
 
     def _result(self) -> ApplyResult:
         outcome, runtime, session = self._outcome, self._operation.runtime, self._session

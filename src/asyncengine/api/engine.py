@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from asyncengine.api.catalog import Catalog
 from asyncengine.api.configuration import Configuration
@@ -14,7 +14,15 @@ from asyncengine.api.workspace import Workspace
 from asyncengine.backends.store import Backend
 from asyncengine.hooks.hook import Hook
 from asyncengine.hooks.input import Input
+from asyncengine.hooks.telemetry import Telemetry
 from asyncengine.operations.scheduling import Limit, Retry
+from asyncengine.providers.protocol import ProviderFactory
+from asyncengine.providers.provisioner import Provisioner
+
+if TYPE_CHECKING:
+    from asyncengine import sdk
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -23,24 +31,26 @@ class Engine:
     def __init__(
         self,
         *,
-        providers: Mapping[str, object] | None = None,
-        provisioners: Mapping[str, object] | None = None,
+        providers: Mapping[str, "type[sdk.Provider] | ProviderFactory"] | None = None,
+        provisioners: Mapping[str, "type[sdk.Provisioner] | Provisioner"] | None = None,
         hooks: Iterable[Hook] = (),
         input: Input | None = None,
         limits: Iterable[Limit] = (),
         retries: Iterable[Retry] = (),
         grace_seconds: float | None = 120,
+        telemetry: bool = False,
     ) -> None:
         """`providers` run in this process, by source address, in place of plugins.
 
         A run that has not ended `grace_seconds` after a stop is aborted. None waits for ever.
+        `telemetry` makes OpenTelemetry spans for runs and resources, and needs the extra `otel`.
         """
         catalog = Catalog(providers or {}, provisioners or {})
-        self._shared = Shared(catalog, Runs(), grace_seconds)
-        self._hooks = tuple(hooks)
+        self._shared = Shared(catalog, Runs(), grace_seconds, Telemetry() if telemetry else None)
+        self._hooks = _each_a(Hook, hooks)
         self._input = input
-        self._limits = tuple(limits)
-        self._retries = tuple(retries)
+        self._limits = _each_a(Limit, limits)
+        self._retries = _each_a(Retry, retries)
 
     def workspace(
         self,
@@ -63,6 +73,8 @@ class Engine:
         and the locale. `backend` overrides the configuration's. `hooks`, `limits` and `retries` add to
         the engine's.
         """
+        if not isinstance(backend, Backend | None):
+            raise TypeError("backend takes an instance of a class of asyncengine.backends")
         settings = Settings(
             source=configuration
             if isinstance(configuration, Configuration)
@@ -71,10 +83,10 @@ class Engine:
             arguments=tuple(as_arguments(variables)),
             env=environment(env),
             backend=backend,
-            hooks=(*self._hooks, *hooks),
+            hooks=(*self._hooks, *_each_a(Hook, hooks)),
             input=input or self._input,
-            limits=(*self._limits, *limits),
-            retries=(*retries, *self._retries),
+            limits=(*self._limits, *_each_a(Limit, limits)),
+            retries=(*_each_a(Retry, retries), *self._retries),
             lock=lock,
             lock_timeout=lock_timeout,
         )
@@ -93,3 +105,13 @@ class Engine:
 
     async def __aexit__(self, *_: object) -> None:
         await self._shared.runs.close()
+
+
+def _each_a(kind: type[T], given: Iterable[T]) -> tuple[T, ...]:
+    """Refuses now what would otherwise fail in the middle of a run."""
+    items = tuple(given)
+    for item in items:
+        if not isinstance(item, kind):
+            found = f"the class {item.__name__}" if isinstance(item, type) else type(item).__name__
+            raise TypeError(f"an instance of {kind.__name__} is required, not {found}")
+    return items

@@ -18,7 +18,7 @@ from asyncengine.backends.session import Session, open_session
 from asyncengine.backends.store import Backend
 from asyncengine.config import configuration as loaded
 from asyncengine.config.files import DiskTree
-from asyncengine.config.inputs import GivenValue, collect_inputs, final_value, undeclared_inputs
+from asyncengine.config.inputs import GivenValue, VarFile, collect_inputs, final_value, undeclared_inputs
 from asyncengine.config.loader import load_root_module
 from asyncengine.config.model import Module, Variable
 from asyncengine.config.static import StaticInputs, static_scope
@@ -59,11 +59,12 @@ class Operation:
             host,
             settings.name,
             (settings.command_line.cwd or self.directory).as_posix(),
-            ProviderPool(host, self._find_provider, settings.input, warnings),
+            ProviderPool(host, self._find_provider, self.ask, warnings, settings.provider_answers),
             shared.catalog.provisioners,
-            Notifier(settings.hooks, self.stop, (workspace, run), stream),
+            Notifier(settings.hooks, self.stop, (workspace, run), stream, shared.telemetry),
             warnings,
             Scheduling(settings.limits, settings.retries, shared.enforcers, settings.name),
+            shared.share,
         )
 
     async def perform(self, work: Callable[["Operation"], Awaitable[T]]) -> T:
@@ -76,8 +77,9 @@ class Operation:
             stopped = Diagnostic("Stopped", "The run was stopped before it had changed anything.")
             raise StoppedError(
                 [*self.runtime.take_warnings(), *(self.runtime.notifier.halts or [stopped])]
-            ) from None
+            ) from self.runtime.notifier.cause
         except AsyncEngineError as error:
+            error.__cause__ = error.__cause__ or self.runtime.notifier.cause
             error.diagnostics = (*self.runtime.take_warnings(), *error.diagnostics)
             raise
         finally:
@@ -103,8 +105,9 @@ class Operation:
             await asyncio.wait([watcher])
 
     async def load(self) -> loaded.Configuration:
-        static = await self.static_inputs()
-        self.configuration = await to_thread.run_sync(self.source._parse, self.workdir.locate_module, static)
+        self.configuration = self.source._parsed or await to_thread.run_sync(
+            self.source._parse, self.workdir.locate_module, await self.static_inputs()
+        )
         return self.configuration
 
     async def root_module(self) -> Module:
@@ -118,11 +121,11 @@ class Operation:
     async def inputs(self) -> dict[str, GivenValue]:
         if self._inputs is None:
             settings = self.settings
-            if isinstance(self.source._files, DiskTree) or settings.arguments:
-                folder = self.directory if isinstance(self.source._files, DiskTree) else None
+            folder = self.directory if isinstance(self.source._files, DiskTree) else None
+            if folder or any(isinstance(each, VarFile) for each in settings.arguments):
                 given = await to_thread.run_sync(collect_inputs, folder, settings.env, settings.arguments)
             else:
-                given = collect_inputs(None, settings.env, ())
+                given = collect_inputs(None, settings.env, settings.arguments)
             self._inputs = {**settings.answers, **given}
         return self._inputs
 
@@ -179,7 +182,15 @@ class Operation:
         if self.settings.input is None:
             return None
         async with self.stop.unless_stopped():
-            return await self.settings.input.ask(question)
+            try:
+                return await self.settings.input.ask(question)
+            except (AsyncEngineError, Stopped):
+                raise
+            except Exception as error:
+                # Its text stays out of the diagnostic, since it could quote the answer.
+                self.runtime.notifier.cause = error
+                detail = f"Asking for {question.name} raised {type(error).__name__}."
+                raise ConfigurationError.of("The input failed", detail) from error
 
     async def backend(self, saved: Any = None) -> tuple[Backend, Any]:
         """The backend, and how a saved plan names it. `saved` is that name, from a plan."""
@@ -227,7 +238,7 @@ class Operation:
 
     async def _find_provider(self, source: ProviderSource) -> ProviderFactory:
         if factory := self.shared.catalog.in_process(source, self.configuration):
-            return factory
+            return factory.serving(source, self.configuration)
         installed = await self.workdir.installed_provider(
             source, self.configuration.requirements().get(source, ())
         )

@@ -12,9 +12,13 @@ from anyio import to_thread
 
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import PlanError
-from asyncengine.hooks.change import Change
+from asyncengine.hooks.change import REDACTED, Change
+from asyncengine.plans.file import decode_plan, encode_plan
 from asyncengine.plans.model import Action, PlanData, PlanMode
+from asyncengine.values.json_codec import dumps
 from asyncengine.values.python import to_python
+from asyncengine.views.plan_json import plan_to_json
+from asyncengine.views.plan_text import render_plan
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,13 @@ class OutputChange:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """Holds all that its apply needs: the configuration, the variables and the refreshed state."""
+    """Holds all that its apply needs: the configuration, the variables and the refreshed state.
+
+    In an event, the sensitive values of `changes`, `drift` and `outputs` read as `REDACTED`.
+    """
 
     _data: PlanData
+    _redact: bool = False
 
     @property
     def mode(self) -> PlanMode:
@@ -43,7 +51,7 @@ class Plan:
     def changes(self) -> tuple[Change, ...]:
         """In address order. An instance that stays as it is appears only if it is moved or imported."""
         return tuple(
-            Change(each)
+            Change(each, self._redact)
             for each in self._data.changes
             if each.action is not Action.NO_OP or each.previous_address or each.import_id is not None
         )
@@ -51,19 +59,19 @@ class Plan:
     @cached_property
     def drift(self) -> tuple[Change, ...]:
         """What has changed outside since the state was written."""
-        return tuple(map(Change, self._data.drift))
+        return tuple(Change(each, self._redact) for each in self._data.drift)
 
     @cached_property
     def outputs(self) -> Mapping[str, OutputChange]:
-        return {
-            name: OutputChange(
-                each.action,
-                to_python(each.before),
-                to_python(each.after),
-                each.before_sensitive or each.after_sensitive,
+        outputs = {}
+        for name, each in self._data.outputs.items():
+            sensitive = each.before_sensitive or each.after_sensitive
+            before, after = (
+                REDACTED if sensitive and self._redact and not value.is_null else to_python(value)
+                for value in (each.before, each.after)
             )
-            for name, each in self._data.outputs.items()
-        }
+            outputs[name] = OutputChange(each.action, before, after, sensitive)
+        return outputs
 
     @property
     def deferred(self) -> tuple[str, ...]:
@@ -76,26 +84,17 @@ class Plan:
 
     def render(self, *, color: bool = False) -> str:
         """The diff that the command line shows, with secrets hidden."""
-        from asyncengine.views.plan_text import render_plan
-
         return render_plan(self._data, color=color)
 
     def to_json(self) -> str:
         """What `show -json` prints. Like a saved plan, it holds sensitive values in the clear."""
-        from asyncengine.values.json_codec import dumps
-        from asyncengine.views.plan_json import plan_to_json
-
         return dumps(plan_to_json(self._data))
 
     async def to_bytes(self) -> bytes:
-        from asyncengine.plans.file import encode_plan
-
         return await to_thread.run_sync(encode_plan, self._data)
 
     @classmethod
     async def from_bytes(cls, data: bytes) -> Self:
-        from asyncengine.plans.file import decode_plan
-
         return cls(await to_thread.run_sync(decode_plan, data, "The plan"))
 
     async def save(self, path: str | os.PathLike[str]) -> None:
@@ -107,8 +106,6 @@ class Plan:
 
     @classmethod
     async def load(cls, path: str | os.PathLike[str]) -> Self:
-        from asyncengine.plans.file import decode_plan
-
         try:
             data = await to_thread.run_sync(Path(path).read_bytes)
         except OSError as error:

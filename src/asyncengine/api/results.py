@@ -10,6 +10,7 @@ from asyncengine.api.trace import Trace
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import AsyncEngineError
 from asyncengine.state import model
+from asyncengine.state.file import encode_state
 from asyncengine.values.json_codec import infer_from_json
 from asyncengine.values.python import to_python
 
@@ -54,8 +55,6 @@ class State:
 
     def to_json(self) -> str:
         """The state file's text, as `state pull` prints it."""
-        from asyncengine.state.file import encode_state
-
         return encode_state(self._state).decode()
 
     def __repr__(self) -> str:

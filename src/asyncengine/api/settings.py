@@ -10,8 +10,11 @@ from asyncengine.api.configuration import Configuration
 from asyncengine.api.run import Runs
 from asyncengine.backends.store import Backend
 from asyncengine.config.inputs import GivenValue, VarArgument
+from asyncengine.errors import ConfigurationError
+from asyncengine.graph.sharing import LoopShare
 from asyncengine.hooks.hook import Hook
 from asyncengine.hooks.input import Input
+from asyncengine.hooks.telemetry import Telemetry
 from asyncengine.operations.scheduling import Enforcer, Limit, Retry
 
 _ALWAYS_INHERITED = ("PATH", "TMPDIR", "LANG", "LANGUAGE")
@@ -21,6 +24,12 @@ def environment(given: Mapping[str, str] | None) -> dict[str, str]:
     """A given one replaces the process's. An overlay would hand the host's credentials to tenants."""
     if given is None:
         return dict(os.environ)
+    for name, text in given.items():
+        if not (isinstance(name, str) and isinstance(text, str)):
+            raise TypeError(f"env maps strings to strings, and its entry {name!r} does not")
+        if not name or "=" in name or "\0" in name + text:
+            detail = f'The entry {name.partition("=")[0]!r} has an empty name, "=" in its name, or a NUL.'
+            raise ConfigurationError.of("Invalid environment", detail)
     minimum = {
         name: text for name, text in os.environ.items() if name in _ALWAYS_INHERITED or name.startswith("LC_")
     }
@@ -32,6 +41,8 @@ class Shared:
     catalog: Catalog
     runs: Runs
     grace_seconds: float | None
+    telemetry: Telemetry | None = None
+    share: LoopShare = field(default_factory=LoopShare)
     enforcers: dict[Limit, Enforcer] = field(default_factory=dict)
 
 
@@ -61,8 +72,10 @@ class Settings:
     command_line: CommandLine = field(default_factory=CommandLine)
     # So that a plan and its apply ask only once.
     answers: dict[str, GivenValue] = field(default_factory=dict)
+    provider_answers: dict[str, str] = field(default_factory=dict)
+    # Relative only for strings that were given no folder, until their first run.
     directory: Path = field(init=False)
 
     def __post_init__(self) -> None:
         source = self.source
-        self.directory = source if isinstance(source, Path) else source._directory or Path.cwd()
+        self.directory = source if isinstance(source, Path) else source._directory or Path()

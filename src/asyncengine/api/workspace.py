@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
+
+from anyio import to_thread
 
 from asyncengine.api import inspecting, planning, state_editing
 from asyncengine.api.applying import ApplyArguments, applying
@@ -17,6 +21,7 @@ from asyncengine.api.settings import Settings, Shared
 from asyncengine.api.variables import VariableValue
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import ConfigurationError
+from asyncengine.graph.sharing import RUN_UNITS
 from asyncengine.values.python import to_python
 
 T = TypeVar("T")
@@ -39,7 +44,7 @@ class Workspace:
 
     @property
     def directory(self) -> Path:
-        return self._settings.directory
+        return self._settings.directory.absolute()
 
     async def init(
         self,
@@ -55,6 +60,7 @@ class Workspace:
         force_copy: bool = False,
     ) -> tuple[Diagnostic, ...]:
         """Installs modules and plugins, and sets up the configuration's backend. Gives the warnings."""
+        await to_thread.run_sync(import_module, "asyncengine.api.initializing")
         from asyncengine.api.initializing import InitOptions, init
 
         options = InitOptions(
@@ -68,20 +74,20 @@ class Workspace:
             migrate_state=migrate_state,
             force_copy=force_copy,
         )
-        return await self._do(lambda operation: init(operation, options))
+        return await self._do(lambda operation: init(operation, options), name="init")
 
     async def validate(self) -> tuple[Diagnostic, ...]:
         """Needs no values, state or credentials. Gives the warnings, or raises `ConfigurationError`."""
-        return await self._do(inspecting.validate_configuration)
+        return await self._do(inspecting.validate_configuration, name="validate")
 
     async def plan(self, *, parallelism: int = DEFAULT_PARALLELISM, **options: Unpack[PlanArguments]) -> Plan:
         """Changes nothing. The options are `mode`, `refresh`, `targets`, `excludes` and `replace`."""
         parsed = plan_options(**options)
-        return await self._do(lambda operation: planning.plan(operation, parsed), parallelism)
+        return await self._do(lambda operation: planning.plan(operation, parsed), parallelism, name="plan")
 
     async def is_stale(self, plan: Plan) -> bool:
         """Whether the state has changed since the plan was made, so that an apply would refuse it."""
-        return await self._do(lambda operation: planning.is_stale(operation, plan))
+        return await self._do(lambda operation: planning.is_stale(operation, plan), name="is_stale")
 
     async def apply(
         self,
@@ -97,7 +103,7 @@ class Workspace:
         and `durations`, an earlier trace, tells which chains to start first.
         A failure raises `ApplyError`, which carries the partial result.
         """
-        return await self._do(applying(plan, **options), parallelism)
+        return await self._do(applying(plan, **options), parallelism, name="apply")
 
     def start(
         self,
@@ -107,7 +113,7 @@ class Workspace:
         **options: Unpack[ApplyArguments],
     ) -> Run[ApplyResult]:
         """`apply`, observed: `async with workspace.start(plan) as run: async for event in run: ...`."""
-        return self._run(applying(plan, **options), parallelism, streams=True)
+        return self._run(applying(plan, **options), parallelism, name="apply", streams=True)
 
     async def refresh(self, *, parallelism: int = DEFAULT_PARALLELISM) -> ApplyResult:
         """Brings the state up to date with the real objects, and changes none of them."""
@@ -115,48 +121,67 @@ class Workspace:
 
     async def import_resource(self, address: str, import_id: str) -> State:
         """Adopts an existing object as an instance that the configuration declares."""
-        return await self._do(lambda operation: state_editing.import_resource(operation, address, import_id))
+        return await self._do(
+            lambda operation: state_editing.import_resource(operation, address, import_id), name="import"
+        )
 
     async def evaluate(self, expression: str, *, module: str = "") -> Any:
         """An expression's value, secrets included, by the state. `module` is such as `module.a["x"]`."""
-        return to_python(await self._do(lambda operation: inspecting.evaluate(operation, expression, module)))
+        value = await self._do(
+            lambda operation: inspecting.evaluate(operation, expression, module), name="evaluate"
+        )
+        return to_python(value)
 
     async def variables(self) -> Mapping[str, VariableValue]:
         """The root module's variables: each one's value, and where it came from."""
-        return await self._do(inspecting.variables)
+        return await self._do(inspecting.variables, name="variables")
 
     async def schemas(self) -> dict[str, Any]:
         """The schemas of the providers in use, as `providers schema -json` prints them."""
-        return await self._do(inspecting.schemas)
+        return await self._do(inspecting.schemas, name="schemas")
 
     async def graph(self, plan: Plan | None = None) -> DependencyGraph:
         """What waits for what: in the configuration, or in the apply of a plan."""
-        return await self._do(lambda operation: inspecting.graph(operation, plan))
+        return await self._do(lambda operation: inspecting.graph(operation, plan), name="graph")
 
     async def why(self, waiter: str, awaited: str) -> tuple[Wait, ...]:
         """A shortest chain by which one block or module waits for another; empty if it does not."""
-        return await self._do(lambda operation: inspecting.why(operation, waiter, awaited))
+        return await self._do(lambda operation: inspecting.why(operation, waiter, awaited), name="why")
 
     async def state(self) -> State:
         """Takes no lock, so it can be read during a run."""
-        return await self._do(inspecting.state)
+        return await self._do(inspecting.state, name="state")
 
     async def _do(
-        self, work: Callable[[Operation], Awaitable[T]], parallelism: int = DEFAULT_PARALLELISM
+        self,
+        work: Callable[[Operation], Awaitable[T]],
+        parallelism: int = DEFAULT_PARALLELISM,
+        *,
+        name: str = "run",
     ) -> T:
-        async with self._run(work, parallelism) as run:
+        async with self._run(work, parallelism, name=name) as run:
             return await run.result()
 
     def _run(
-        self, work: Callable[[Operation], Awaitable[T]], parallelism: int, *, streams: bool = False
+        self,
+        work: Callable[[Operation], Awaitable[T]],
+        parallelism: int,
+        *,
+        name: str = "run",
+        streams: bool = False,
     ) -> Run[T]:
         if parallelism < 1:
             raise ConfigurationError.of("Invalid parallelism", f"It must be at least 1, not {parallelism}.")
 
         async def perform(run: Run[T]) -> T:
-            operation = Operation(self._shared, self._settings, self, run)
-            operation.runtime.parallelism = parallelism
-            return await operation.perform(work)
+            settings, telemetry = self._settings, self._shared.telemetry
+            with telemetry.run(name, self.name, run.id) if telemetry else nullcontext():
+                await self._shared.share.take(RUN_UNITS)
+                if not settings.directory.is_absolute():
+                    settings.directory = await to_thread.run_sync(settings.directory.absolute)
+                operation = Operation(self._shared, settings, self, run)
+                operation.runtime.parallelism = parallelism
+                return await operation.perform(work)
 
         return Run(perform, self._shared.runs, streams=streams)
 

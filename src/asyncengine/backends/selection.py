@@ -44,7 +44,9 @@ async def select_backend(
     block: BackendBlock | None, scope: Scope, *, directory: Path, data_dir: Path, env: Env
 ) -> tuple[Backend, Any]:
     """The backend, and JSON for a saved plan. It holds the settings, but nothing from the environment."""
-    type, settings = (block.type, _block_settings(block, scope)) if block else ("local", {})
+    type, settings = (
+        (block.type, await to_thread.run_sync(_block_settings, block, scope)) if block else ("local", {})
+    )
     record = await to_thread.run_sync(read_record, data_dir)
     if record and block and _is_unchanged(record, type, settings):
         settings = record.settings
@@ -101,7 +103,7 @@ async def init_backend(
 async def _new_record(
     block: BackendBlock, scope: Scope, old: BackendRecord | None, overrides: Sequence[str], directory: Path
 ) -> BackendRecord:
-    own = _block_settings(block, scope)
+    own = await to_thread.run_sync(_block_settings, block, scope)
     if old and not overrides and _is_unchanged(old, block.type, own):
         settings = checked_settings(old.type, old.settings)
     else:

@@ -3,7 +3,9 @@
 import asyncio
 import heapq
 import itertools
+from functools import cached_property
 
+from asyncengine.graph.sharing import SLOT_UNITS, LoopShare
 from asyncengine.graph.stop import StopContext, Stopped
 
 # The turns of the event loop that pass between one vertex finishing and the next one showing itself.
@@ -17,7 +19,9 @@ class Slots:
     So slots are granted only once the walk has gone quiet: all that woke have parked or queued.
     """
 
-    def __init__(self, size: int, stop: StopContext) -> None:
+    def __init__(self, size: int, stop: StopContext, share: LoopShare | None = None) -> None:
+        """May be made in a worker thread."""
+        self.share = share or LoopShare()
         self.size = size
         self._free = size
         self._stop = stop
@@ -25,8 +29,13 @@ class Slots:
         self._arrivals = itertools.count()
         self._quiet_turns = 0
         self._granting = False
-        self._loop = asyncio.get_running_loop()
-        self.now = self._loop.time
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
+
+    def now(self) -> float:
+        return self._loop.time()
 
     async def acquire(self, priority: float) -> None:
         """Raises `Stopped`, holding nothing, if a stop came before the slot did."""
@@ -36,6 +45,7 @@ class Slots:
         self.stir()
         try:
             await granted
+            await self.share.take(SLOT_UNITS)
         except asyncio.CancelledError:
             if granted.done() and not granted.cancelled():
                 self.release()

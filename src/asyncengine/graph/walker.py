@@ -8,11 +8,9 @@ import anyio
 import anyio.lowlevel
 
 from asyncengine.graph.dag import Graph
+from asyncengine.graph.sharing import UNITS_PER_TURN, off_loop
 from asyncengine.graph.slots import Slots
 from asyncengine.graph.stop import StopContext, Stopped
-
-# How many coroutines are started before other users of the event loop get a turn.
-_STARTS_PER_TURN = 200
 
 
 class WalkContext(Protocol):
@@ -51,9 +49,8 @@ class Join(Vertex[C]):
 
 async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
     """Gives the vertices that succeeded. A failure skips its dependants and nothing else."""
-    order = graph.order()
-    _prioritize(graph, order, context)
-    finished = {vertex: anyio.Event() for vertex in order}
+    order = await off_loop(len(graph), _prioritized, graph, context)
+    finished: dict[Vertex[C], anyio.Event] = {}
     succeeded: set[Vertex[C]] = set()
 
     async def visit(vertex: Vertex[C]) -> None:
@@ -75,15 +72,20 @@ async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
             context.slots.stir()
 
     async with context.stop.until_abort(), anyio.create_task_group() as visitors:
-        for started, vertex in enumerate(order, 1):
-            visitors.start_soon(visit, vertex, name="vertex")
-            if started % _STARTS_PER_TURN == 0:
-                context.slots.stir()
-                await anyio.lowlevel.checkpoint()
+        for first in range(0, len(order), UNITS_PER_TURN):
+            batch = order[first : first + UNITS_PER_TURN]
+            await context.slots.share.take(len(batch))
+            for vertex in batch:
+                finished[vertex] = anyio.Event()
+                visitors.start_soon(visit, vertex, name="vertex")
+            context.slots.stir()
+            await anyio.lowlevel.checkpoint()
     return succeeded
 
 
-def _prioritize(graph: Graph[Vertex[C]], order: list[Vertex[C]], context: C) -> None:
+def _prioritized(graph: Graph[Vertex[C]], context: C) -> list[Vertex[C]]:
+    """Gives the vertices, each after its dependencies."""
+    order = graph.order()
     for vertex in order:
         vertex.priority = 0
     for vertex in reversed(order):
@@ -91,6 +93,7 @@ def _prioritize(graph: Graph[Vertex[C]], order: list[Vertex[C]], context: C) -> 
         for dependency in graph.dependencies(vertex):
             if dependency.priority < remaining:
                 dependency.priority = remaining
+    return order
 
 
 async def fan_out(work: Callable[[T], Awaitable[None]], items: Collection[T], width: int) -> list[Exception]:

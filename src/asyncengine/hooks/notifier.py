@@ -1,14 +1,19 @@
 """Delivers a run's events to its hooks."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from asyncengine.addresses import ObjectAddress
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.graph.stop import StopContext
 from asyncengine.hooks.events import Event
 from asyncengine.hooks.hook import Halt, Hook
+from asyncengine.hooks.telemetry import Telemetry
 
 _KINDS = tuple(name for name in vars(Hook) if not name.startswith("_"))
+_NO_SPAN = nullcontext()
 
 
 class Notifier:
@@ -18,12 +23,16 @@ class Notifier:
         stop: StopContext,
         origin: tuple[Any, Any],
         stream: Callable[[Event], None] | None = None,
+        telemetry: Telemetry | None = None,
     ) -> None:
         """`origin` is the workspace and the run, as events name them."""
         self._stop = stop
         self._origin = origin
         self._stream = stream
+        self._telemetry = telemetry
         self.halts: list[Diagnostic] = []
+        # The first exception of the host's code, which becomes the `__cause__` of the run's error.
+        self.cause: BaseException | None = None
         self._listeners: dict[str, list[Callable[[Event], Awaitable[None]]]] = {}
         for hook in hooks:
             for kind in _KINDS:
@@ -33,6 +42,9 @@ class Notifier:
 
     def wants(self, kind: str) -> bool:
         return self._stream is not None or kind in self._listeners
+
+    def span(self, step: str, address: ObjectAddress) -> AbstractContextManager[None]:
+        return self._telemetry.resource(step, address) if self._telemetry else _NO_SPAN
 
     async def send(self, kind: str, event_type: type[Event], *fields: Any, **more: Any) -> None:
         """Never raises for a hook, but requests a stop: check that before starting a step."""
@@ -44,11 +56,23 @@ class Notifier:
         for listener in self._listeners.get(kind, ()):
             try:
                 await listener(event)
-            except Halt as halt:
-                self._halt("Halted by a hook", str(halt), event)
-            except Exception as error:
-                self._halt("A hook failed", f"{kind} raised {type(error).__name__}: {error}", event)
+            except (Exception, asyncio.CancelledError) as error:
+                self.halt(error, kind, getattr(event, "address", None))
 
-    def _halt(self, summary: str, detail: str, event: Event) -> None:
-        self.halts.append(Diagnostic(summary, detail, address=getattr(event, "address", None)))
+    def halt(self, error: BaseException, culprit: str, address: str | None = None) -> None:
+        """Stops the run because the host's code raised `error`."""
+        # A hook that awaits something cancelled raises this too, and must not take the calls in flight along.
+        if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+            raise error
+        if isinstance(error, Halt):
+            summary, detail = "Halted by a hook", str(error)
+        else:
+            summary, detail = "A hook failed", f"{culprit} raised {type(error).__name__}: {error}"
+        self.halts.append(Diagnostic(summary, detail, address=address))
+        self.cause = self.cause or error
         self._stop.request()
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is None or task.cancelling() > 0

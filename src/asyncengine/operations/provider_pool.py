@@ -10,10 +10,10 @@ from asyncengine.addresses import InstanceKey, ProviderAddress, ProviderSource, 
 from asyncengine.config.decoder import CompiledBody
 from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.errors import AsyncEngineError, ConfigurationError, ProviderError
-from asyncengine.hooks.input import Input, Question
+from asyncengine.hooks.input import Question
 from asyncengine.logs import Log
-from asyncengine.operations.secrets import scrubbed
 from asyncengine.providers.protocol import Host, Provider, ProviderFactory
+from asyncengine.providers.secrets import scrubbed
 from asyncengine.schema.blocks import BlockSchema, ProviderSchema
 from asyncengine.schema.values import empty_value, mark_sensitive
 from asyncengine.values.convert import ConversionError, convert
@@ -53,11 +53,14 @@ class ProviderPool:
         self,
         host: Host,
         find: Callable[[ProviderSource], Awaitable[ProviderFactory]],
-        input: Input | None,
+        ask: Callable[[Question], Awaitable[str | None]],
         warnings: list[Diagnostic],
+        accepted: dict[str, str],
     ) -> None:
+        """`accepted` keeps the answers that providers took, so that a plan and its apply use the same."""
         self._host = host
-        self._input = input
+        self._input = ask
+        self._accepted = accepted
         self._warnings = warnings
         self._factories = Once(find)
         self._schemas = Once(self._load_schema)
@@ -168,6 +171,9 @@ class ProviderPool:
             if has_errors(found):
                 raise ProviderError(found)
             self._warnings += found
+        for (asked_for, name), answer in self._answers.made.items():
+            if asked_for == address and answer is not None:
+                self._accepted[f"{address}.{name}"] = answer
         log.debug("provider configured", provider=str(address))
         return provider
 
@@ -195,9 +201,9 @@ class ProviderPool:
 
     async def _ask(self, argument: tuple[ProviderAddress, str]) -> str | None:
         address, name = argument
-        if self._input is None:
-            return None
+        if (key := f"{address}.{name}") in self._accepted:
+            return self._accepted.pop(key)
         attribute = (await self.schema(address.source)).provider.attributes[name]
         label = ".".join(filter(None, ("provider", address.source.type, address.alias, name)))
         async with self._host.stop.unless_stopped(), self._asking:
-            return await self._input.ask(Question(label, attribute.description, attribute.sensitive))
+            return await self._input(Question(label, attribute.description, attribute.sensitive))

@@ -7,6 +7,7 @@ from anyio import to_thread
 
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
+from asyncengine.graph.sharing import LoopShare
 from asyncengine.hooks.notifier import Notifier
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.builder import build_blueprint
@@ -26,6 +27,7 @@ class Runtime:
     notifier: Notifier
     warnings: list[Diagnostic]
     scheduling: Scheduling
+    share: LoopShare = field(default_factory=LoopShare)
     parallelism: int = 10
     fail_fast: bool = False
     _blueprint: Blueprint | None = field(default=None, init=False)

@@ -28,8 +28,8 @@ from asyncengine.operations.evaluation.namespace import NOT_KNOWN, ONE, Instance
 from asyncengine.operations.evaluation.scope import Scope
 from asyncengine.operations.lifecycle.instance import Instance, blamed
 from asyncengine.operations.runtime import Runtime
-from asyncengine.operations.secrets import scrubbed
 from asyncengine.providers.protocol import Subject
+from asyncengine.providers.secrets import scrubbed
 from asyncengine.state.model import State
 from asyncengine.values.marks import unmarked
 from asyncengine.values.value import UNKNOWN_VALUE, Value, unknown
@@ -145,5 +145,7 @@ async def validate(runtime: Runtime, blueprint: Blueprint) -> None:
     for item, vertex in vertices.items():
         graph.add(vertex, [vertices[each] for each in blueprint.graph.dependencies(item)])
     await walk(graph, context)
+    if not context.errors:
+        context.stop.check()
     if problems := context.problems():
         raise ConfigurationError(problems)

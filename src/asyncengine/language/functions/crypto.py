@@ -6,6 +6,7 @@ import secrets
 import uuid
 from typing import Final
 
+from asyncengine.language.blocking import about_to_block
 from asyncengine.language.functions.encodings import from_base64, to_base64
 from asyncengine.language.functions.function import (
     INTEGER,
@@ -73,6 +74,7 @@ def bcrypt_(context: FunctionContext, text: str, *costs: int) -> Value | str:
         raise LimitError(f"the cost is past the limit of {MAX_BCRYPT_COST}", 1)
     if len(text.encode()) > 72:
         raise FunctionError("bcrypt takes at most 72 bytes", 0)
+    about_to_block()
     import bcrypt
 
     return bcrypt.hashpw(text.encode(), bcrypt.gensalt(cost, prefix=b"2a")).decode()
@@ -80,6 +82,7 @@ def bcrypt_(context: FunctionContext, text: str, *costs: int) -> Value | str:
 
 @builtin(TEXT, TEXT, returns=STRING)
 def rsadecrypt(ciphertext: str, key_text: str) -> str:
+    about_to_block()
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric import rsa
     from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_ssh_private_key

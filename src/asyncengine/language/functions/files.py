@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 
+from asyncengine.language.blocking import about_to_block
 from asyncengine.language.functions.encodings import to_base64
 from asyncengine.language.functions.function import (
     MAX_TEXT_SIZE,
@@ -46,6 +47,8 @@ def _locate(context: FunctionContext, path: str) -> str:
 
 @contextmanager
 def _reporting(path: str) -> Iterator[None]:
+    """Surrounds every use of the file system."""
+    about_to_block()
     try:
         yield
     except FileNotFoundError:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from asyncengine.language.blocking import about_to_import
+
 
 def graphemes(text: str) -> Sequence[str]:
     if text.isascii() and "\r\n" not in text:
         return text
+    about_to_import("regex")
     import regex
 
     # OpenTofu counts by Unicode 15.0, in which a virama does not yet join two consonants into one cluster.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
+from asyncengine.language.blocking import about_to_import
 from asyncengine.language.functions.function import TEXT, FunctionError, LimitError, builtin, check_text_size
 from asyncengine.language.functions.pattern_syntax import group_names, translate
 from asyncengine.values.types import DYNAMIC, STRING, ListType, ObjectType, TupleType, Type
@@ -53,6 +54,7 @@ class _Pattern:
 
 
 def _compile_re2(source: str) -> Any:
+    about_to_import("re2")
     import re2
 
     options = re2.Options()

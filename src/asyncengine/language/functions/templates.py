@@ -6,6 +6,7 @@ from typing import Final
 
 from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import ConfigurationError
+from asyncengine.language.blocking import about_to_block
 from asyncengine.language.expression import Expression, compile_template
 from asyncengine.language.functions.files import read_text
 from asyncengine.language.functions.function import (
@@ -32,6 +33,7 @@ def is_identifier(name: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _compile(source: SourceFile, names: frozenset[str]) -> Expression:
+    about_to_block()
     try:
         return compile_template(parse_template(source), names)
     except ConfigurationError as error:

@@ -11,6 +11,7 @@ from asyncengine.addresses import Mode, ObjectAddress
 from asyncengine.backends.session import Session
 from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import StateError
+from asyncengine.graph.sharing import off_loop
 from asyncengine.graph.walker import walk
 from asyncengine.operations.applying.builder import ApplyGraph, ApplyVertex
 from asyncengine.operations.applying.context import ApplyContext
@@ -51,7 +52,8 @@ async def apply_plan(
     blueprint = await runtime.blueprint(plan.configuration)
     await runtime.providers.schemas({change.provider.source for change in plan.changes})
     built = await to_thread.run_sync(ApplyGraph, blueprint, plan)
-    context = ApplyContext(runtime, blueprint, plan, variables, session)
+    size = len(plan.changes) + len(plan.prior_state.objects)
+    context = await off_loop(size, ApplyContext, runtime, blueprint, plan, variables, session)
     context.stop.check()
 
     state = plan.prior_state.copy()
@@ -65,7 +67,7 @@ async def apply_plan(
         succeeded = await walk(built.graph, context)
 
     complete = len(succeeded) == len(built.graph)
-    _account(context, built.steps, succeeded, outcome)
+    await off_loop(size, _account, context, built.steps, succeeded, outcome)
     # A stop that came too late to prevent anything is no failure.
     outcome.errors += context.notifier.halts if complete else context.problems()
     try:

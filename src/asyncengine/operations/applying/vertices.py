@@ -114,9 +114,10 @@ class StepVertex(Vertex[ApplyContext]):
             instance = await self.instance(context)
             self.turn = context.slot(self.priority, instance)
             async with self.turn:
-                await instance.check_preconditions()
-                value = await self._announced(context, instance)
-                await instance.check_postconditions(value)
+                with context.notifier.span(self.action.value, self.change.object):
+                    await instance.check_preconditions()
+                    value = await self._announced(context, instance)
+                    await instance.check_postconditions(value)
 
     async def instance(self, context: ApplyContext) -> Instance:
         assert self.item is not None

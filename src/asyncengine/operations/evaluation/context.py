@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from asyncengine.addresses import ModuleInstance, ModulePath
 from asyncengine.config.model import Module
@@ -12,12 +12,14 @@ from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.errors import AsyncEngineError
 from asyncengine.graph.slots import Slots
 from asyncengine.graph.turn import Turn
+from asyncengine.language.blocking import WouldBlock
 from asyncengine.language.scope import FunctionContext, Kind, Reference
 from asyncengine.language.scope import Scope as ScopeProtocol
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.evaluation.check_results import CheckResults
 from asyncengine.operations.evaluation.namespace import Namespace
 from asyncengine.operations.evaluation.provider_functions import CallNeeded, ProviderFunctions
+from asyncengine.operations.evaluation.threaded import Evaluable, evaluate_in_thread, evaluate_on_loop
 from asyncengine.operations.runtime import Runtime
 from asyncengine.operations.spelling import Spelling
 from asyncengine.state.model import State
@@ -26,12 +28,6 @@ from asyncengine.values.value import EPHEMERAL, Value, boolean, string, unknown
 
 if TYPE_CHECKING:
     from asyncengine.operations.lifecycle.instance import Instance
-
-
-class Evaluable(Protocol):
-    """An expression or a compiled body."""
-
-    def evaluate(self, scope: ScopeProtocol) -> Value: ...
 
 
 class Context:
@@ -54,7 +50,7 @@ class Context:
         self.providers = runtime.providers
         self.notifier = runtime.notifier
         self.stop = runtime.host.stop
-        self.slots = Slots(runtime.parallelism, self.stop)
+        self.slots = Slots(runtime.parallelism, self.stop, runtime.share)
         self.variables = variables
         self.state = state
         self.spelling = Spelling(self.configuration, state)
@@ -77,9 +73,12 @@ class Context:
         return instance.turn
 
     async def evaluate(self, source: Evaluable, scope: ScopeProtocol) -> Value:
+        blocks = False
         while True:
             try:
-                return source.evaluate(scope)
+                return await evaluate_in_thread(source, scope) if blocks else evaluate_on_loop(source, scope)
+            except WouldBlock:
+                blocks = True
             except CallNeeded as needed:
                 await self.provider_functions.make(needed)
 

@@ -8,6 +8,7 @@ from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import PlanError
 from asyncengine.graph.dag import Graph
+from asyncengine.graph.sharing import off_loop
 from asyncengine.graph.walker import Vertex, walk
 from asyncengine.operations.blueprint.items import CallItem, Item, ResourceItem
 from asyncengine.operations.planning.context import PlanContext
@@ -83,6 +84,8 @@ class PlanWalk:
         context.errors += context.moves.sources_still_declared(context.namespaces_by_path)
         if not context.errors and not context.stop.requested:
             context.errors += self._moves_left_out()
+        if not context.errors:
+            context.stop.check()
         if problems := context.problems():
             raise PlanError(problems)
 
@@ -122,7 +125,11 @@ async def prepare_walk(
     configuration.require_root_aliases()
     blueprint = await runtime.blueprint(configuration)
     timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return PlanWalk(PlanContext(runtime, blueprint, variables, timestamp, state, options)), timestamp
+
+    def build() -> PlanWalk:
+        return PlanWalk(PlanContext(runtime, blueprint, variables, timestamp, state, options))
+
+    return await off_loop(len(state.objects) + len(blueprint.order), build), timestamp
 
 
 async def make_plan(
@@ -140,7 +147,8 @@ async def make_plan(
     context = plan_walk.context
     await validate(runtime, context.blueprint)
     await plan_walk.run()
-    outputs = plan_outputs(context)
+    size = len(context.changes) + len(state.objects)
+    outputs = await off_loop(size, plan_outputs, context)
     context.warn(*context.moves.warnings, *_advice(context))
     ephemeral = tuple(name for name in variables if configuration.root.variables[name].ephemeral)
     deferred = context.blueprint.graph.with_dependants(context.deferred) if context.deferred else set()
@@ -153,8 +161,8 @@ async def make_plan(
         ephemeral_variables=ephemeral,
         base_fingerprint=fingerprint,
         prior_state=context.state,
-        changes=tuple(sorted(context.changes.values(), key=_address_order)),
-        drift=tuple(sorted(context.drift, key=_address_order)),
+        changes=tuple(await off_loop(size, sorted, context.changes.values(), key=_address_order)),
+        drift=tuple(await off_loop(len(context.drift), sorted, context.drift, key=_address_order)),
         outputs=outputs,
         schemas=await schemas_for(runtime.providers, configuration, state, context.blueprint),
         module_instances=tuple(address for address in context.namespaces if address),
@@ -166,8 +174,8 @@ async def make_plan(
             if item in deferred and isinstance(item, ResourceItem | CallItem)
         ),
         left_out=tuple(map(str, plan_walk.left_out)),
-        checks=context.checks.results(),
-        changes_state=context.state != state,
+        checks=await off_loop(size, context.checks.results),
+        changes_state=await off_loop(size, state.__ne__, context.state),
         provider_versions=dict(provider_versions),
         backend=backend,
         warnings=runtime.take_warnings(),

@@ -90,10 +90,11 @@ class ResourceVertex(Vertex[PlanContext]):
             scope = Scope(context, namespace, key, instances.expansion.keys[key])
             instance = await configured_instance(context, item, address.instance, scope)
             async with context.slot(self.priority, instance):
-                if resource.mode is Mode.MANAGED:
-                    value = await plan_wanted(context, instance, self._imports.get(address.instance))
-                else:
-                    value = await plan_read(context, instance, self._awaited)
+                with context.notifier.span("plan", address):
+                    if resource.mode is Mode.MANAGED:
+                        value = await plan_wanted(context, instance, self._imports.get(address.instance))
+                    else:
+                        value = await plan_read(context, instance, self._awaited)
         else:
             stored = context.state.objects.get(address)
             value = decode(stored, item.schema) if stored else None
@@ -165,7 +166,8 @@ async def _plan_leftover(
     instance = await stored_instance(context, address.instance, provider, stored.provider_key)
     async with context.slot(priority, instance):
         reason = None if address.deposed else _reason_to_delete(context, address.instance, item)
-        await plan_unwanted(context, instance, address, reason)
+        with context.notifier.span("plan", address):
+            await plan_unwanted(context, instance, address, reason)
 
 
 def _reason_to_delete(context: PlanContext, address: InstanceAddress, item: ResourceItem | None) -> Reason:
