@@ -13,7 +13,7 @@ class Gate:
     """
 
     def __init__(self, size: int) -> None:
-        self._free = size
+        self.size = self._free = size
         self._held: Counter[Hashable] = Counter()
         # In the order of their last turn, which breaks ties.
         self._waiters: dict[Hashable, list[tuple[float, int, asyncio.Future[None]]]] = {}

@@ -32,8 +32,7 @@ class Turn:
     def __init__(self, slots: Slots, stop: StopContext, priority: float, rules: Rules) -> None:
         self._slots = slots
         self._stop = stop
-        # What it holds while it waits for a slot is lost to other runs.
-        self._priority = math.inf if rules.shared else priority
+        self._priority = priority
         self._rules = rules
         self._entered: list[Gate] = []
         self._holding_since: float | None = None
@@ -86,7 +85,11 @@ class Turn:
             for gate in self._rules.gates:
                 await self._pass(gate)
                 self._entered.append(gate)
-            await self._take_slot(self._priority)
+            # A scarce place stands idle while its holder waits for a slot, so the holder goes first.
+            scarce = self._entered and (
+                self._rules.shared or any(gate.size < self._slots.size for gate in self._entered)
+            )
+            await self._take_slot(math.inf if scarce else self._priority)
         except BaseException:
             self._leave()
             raise
