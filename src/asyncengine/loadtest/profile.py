@@ -1,0 +1,77 @@
+"""What a load test assumes about the world, and the settings that it tries.
+
+The parsers serve flags and profile files alike. Each raises ValueError with a sentence.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from asyncengine.api.notation import parse_count, parse_duration, parse_rate
+from asyncengine.operations.scheduling import Limit, Retry
+from asyncengine.testing import Behavior, Latency, Throttle
+
+# The calls that an apply waits for.
+OPERATIONS = ("create", "update", "delete", "read_data")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    parallelism: tuple[int, ...] = (1, 10, 50, 200)
+    seed: int = 0
+    latency: Latency | None = None  # of a call that no rule and no replayed trace covers
+    provisioner_latency: Latency | None = None
+    rules: tuple[Behavior, ...] = ()  # later ones win
+    limits: tuple[Limit, ...] = ()
+    retries: tuple[Retry, ...] = ()
+    values: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by pattern, then attribute
+    max_time: float | None = None
+
+
+def rule(match: str = "*", operations: tuple[str, ...] = OPERATIONS, **effects: Any) -> Behavior:
+    return Behavior(match, operations=operations, **effects)
+
+
+def parse_settings(text: str) -> tuple[int, ...]:
+    return tuple(sorted({parse_count(each.strip()) for each in text.split(",")}))
+
+
+def parse_latency(text: str) -> Latency:
+    kind, colon, rest = text.partition(":")
+    if not colon:
+        low, dots, high = text.partition("..")
+        if not dots:
+            return Latency.fixed(parse_duration(text))
+        if parse_duration(high) < parse_duration(low):
+            raise ValueError(f'In "{text}" the shorter time must come first.')
+        return Latency.uniform(parse_duration(low), parse_duration(high))
+    match kind, [each.strip() for each in rest.split(",")]:
+        case "normal", [mean, deviation]:
+            return Latency.normal(parse_duration(mean), parse_duration(deviation))
+        case "lognormal", [median, sigma]:
+            return Latency.lognormal(parse_duration(median), _number(sigma, 10))
+    raise ValueError(f'"{text}" is not a latency, such as 30s, 10s..1m, normal:30s,5s or lognormal:30s,0.5.')
+
+
+def parse_failure_rate(text: str) -> float:
+    return _number(text[:-1], 100) / 100 if text.endswith("%") else _number(text, 1)
+
+
+def parse_throttle(text: str) -> Throttle:
+    """`RATE[:BURST]`. Unless given, the burst is one second's worth."""
+    rate, colon, burst = text.partition(":")
+    per_second = parse_rate(rate)
+    return Throttle(per_second, burst=parse_count(burst) if colon else math.ceil(per_second))
+
+
+def _number(text: str, most: float) -> float:
+    try:
+        if 0 <= float(text) <= most:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f'"{text}" is not a number from 0 to {most}.')
+
+
+EFFECTS = {"latency": parse_latency, "failure_rate": parse_failure_rate, "throttle": parse_throttle}

@@ -1,0 +1,171 @@
+"""Plans once against mocks, and applies that plan at each setting. Every state is in memory."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from asyncengine.api.configuration import Configuration
+from asyncengine.api.engine import Engine
+from asyncengine.api.plan import Plan
+from asyncengine.api.results import ApplyError
+from asyncengine.api.trace import Trace
+from asyncengine.api.variables import Variables
+from asyncengine.api.workspace import Workspace
+from asyncengine.backends import MemoryBackend
+from asyncengine.diagnostics import Diagnostic, warning
+from asyncengine.errors import AsyncEngineError, ConfigurationError
+from asyncengine.loadtest.figures import Measurement, recommend
+from asyncengine.loadtest.profile import Profile, rule
+from asyncengine.loadtest.replay import Replay
+from asyncengine.loadtest.stand_ins import Schemas, StandIns
+from asyncengine.schema.blocks import ProviderSchema
+from asyncengine.testing import Behavior, Latency
+
+_INSTANT = Latency.fixed(0)
+_USUAL_LATENCY = Latency.fixed(1)
+_JSON_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    configuration: Configuration
+    profile: Profile
+    schema: ProviderSchema | None = None  # of a generated configuration's one provider
+    workspace: str = "default"
+    variables: Variables = field(default=(), repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    state: bytes | None = field(default=None, repr=False)  # a state file to start from, in place of nothing
+    destroy: bool = False
+    replay: Trace | None = None
+    durations: Trace | None = None
+    real_time: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    scenario: Scenario
+    changes: int
+    runs: Sequence[Measurement]
+    schemas: Mapping[str, str]
+    plan_seconds: float  # real ones
+    warnings: Sequence[Diagnostic]
+
+    @property
+    def meets_threshold(self) -> bool:
+        most = self.scenario.profile.max_time
+        return most is None or any(not run.unfinished and run.trace.seconds <= most for run in self.runs)
+
+    def to_json(self) -> dict[str, Any]:
+        profile, real_time = self.scenario.profile, self.scenario.real_time
+        threshold = {"max_seconds": profile.max_time, "met": self.meets_threshold}
+        return {
+            "format_version": _JSON_VERSION,
+            "clock": "real" if real_time else "virtual",
+            "seed": profile.seed,
+            "changes": self.changes,
+            "schemas": dict(sorted(self.schemas.items())),
+            **({"plan_seconds": round(self.plan_seconds, 6)} if real_time else {}),
+            "runs": [run.to_json() for run in self.runs],
+            "recommended_parallelism": recommend(self.runs).trace.parallelism,
+            "threshold": None if profile.max_time is None else threshold,
+        }
+
+
+class Rehearsal:
+    """Run it on a virtual-time loop, unless the scenario says `real_time`."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._profile = profile = scenario.profile
+        self._schemas = Schemas(profile.values, scenario.schema)
+        self._state = scenario.state
+        self._replay = replay = scenario.replay and Replay(scenario.replay)
+        latency = profile.latency or (
+            replay.mean if replay else _INSTANT if scenario.real_time else _USUAL_LATENCY
+        )
+        self._behaviors = [rule(latency=latency), *(replay.behaviors() if replay else ()), *profile.rules]
+        # A recorded step's time includes its provisioners.
+        self._provisioner_latency = profile.provisioner_latency or (_INSTANT if replay else latency)
+
+    async def sweep(self, progress: Callable[[str], None] = lambda message: None) -> Sweep:
+        progress("Planning")
+        if self._scenario.destroy and self._state is None:
+            async with self._workspace() as workspace:
+                self._state = (await workspace.apply()).state.to_json().encode()
+        began = time.perf_counter()
+        async with self._workspace() as workspace:
+            plan = await workspace.plan(mode="destroy" if self._scenario.destroy else "normal")
+        plan_seconds = time.perf_counter() - began
+        runs = []
+        for parallelism in self._profile.parallelism:
+            progress(f"Applying at parallelism {parallelism}")
+            runs.append(await self._apply(plan, parallelism))
+        return Sweep(
+            scenario=self._scenario,
+            changes=len(plan.changes),
+            runs=runs,
+            schemas=self._schemas.origins,
+            plan_seconds=plan_seconds,
+            warnings=self._warnings(max((run.trace for run in runs), key=lambda trace: len(trace.steps))),
+        )
+
+    async def _apply(self, plan: Plan, parallelism: int) -> Measurement:
+        stand_ins = StandIns(self._schemas, self._profile.seed, self._behaviors, self._provisioner_latency)
+        began, cpu_began = time.perf_counter(), time.process_time()
+        async with self._workspace(stand_ins) as workspace:
+            try:
+                durations = self._scenario.durations
+                result = await workspace.apply(plan, parallelism=parallelism, trace=True, durations=durations)
+            except ApplyError as error:
+                _refuse_unplanned_errors(error, self._profile.rules)
+                result = error.result
+        wall, cpu = time.perf_counter() - began, time.process_time() - cpu_began
+        assert result.trace is not None
+        engine = {
+            "wall_seconds": round(wall, 6),
+            "cpu_seconds": round(cpu, 6),
+            "cpu_microseconds_per_step": round(cpu * 1e6 / max(len(result.trace.steps), 1)),
+        }
+        return Measurement(
+            result.trace, stand_ins.throttles, len(result.skipped), engine if self._scenario.real_time else {}
+        )
+
+    @asynccontextmanager
+    async def _workspace(self, stand_ins: StandIns | None = None) -> AsyncIterator[Workspace]:
+        """On a new copy of the starting state. Without `stand_ins`, nothing waits or fails."""
+        scenario, profile, backend = self._scenario, self._profile, MemoryBackend()
+        engine = Engine(limits=profile.limits, retries=profile.retries) if stand_ins else Engine()
+        catalog = stand_ins or StandIns(self._schemas, profile.seed, (), _INSTANT)
+        engine._shared = replace(engine._shared, catalog=catalog)
+        async with engine:
+            workspace = engine.workspace(
+                scenario.configuration,
+                name=scenario.workspace,
+                variables=scenario.variables,
+                env=scenario.env,
+                backend=backend,
+            )
+            if self._state is not None:
+                await backend._store(workspace.name, workspace.directory).write_state(self._state)
+            yield workspace
+
+    def _warnings(self, trace: Trace) -> list[Diagnostic]:
+        covered = self._replay.covered(trace) if self._replay else len(trace.steps)
+        if covered == len(trace.steps):
+            return []
+        detail = (
+            f"It has {covered} of these {len(trace.steps)} steps. "
+            "The others take the mean time of their type, or else the general latency."
+        )
+        return [warning("The replayed trace lacks some steps", detail)]
+
+
+def _refuse_unplanned_errors(error: AsyncEngineError, rules: Sequence[Behavior]) -> None:
+    """A failure that the profile did not ask for cuts the apply short, and its time would mislead."""
+    planned = {each.error for each in rules} | {each.throttle.error for each in rules if each.throttle}
+    others = [each for each in error.diagnostics if each.severity == "error" and each.summary not in planned]
+    if others:
+        advice = "If a value that a mock made up is the cause, give a better one under [values] in a profile."
+        raise ConfigurationError([*others, Diagnostic("The rehearsal could not finish", advice)])

@@ -1,0 +1,58 @@
+"""The report: one HTML file that needs nothing else, and may load nothing else."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from asyncengine.loadtest.figures import Measurement, recommend
+from asyncengine.loadtest.table import advice
+
+_SCRIPTS = ("common.js", "sweep.js", "concurrency.js", "timeline.js", "main.js")
+
+
+def html_report(runs: Sequence[Measurement], *, title: str, subtitle: str) -> str:
+    """Users' text is only ever in the data block, and the scripts show it only as text."""
+    page = files(__package__) / "page"
+    style = (page / "report.css").read_text("utf-8")
+    script = "\n".join((page / name).read_text("utf-8") for name in _SCRIPTS)
+    policy = (
+        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    data = json.dumps({"title": title, "subtitle": subtitle, **_data(runs)}, separators=(",", ":"))
+    # Without a "<", nothing in the block can end it or open a comment.
+    return Template((page / "report.html").read_text("utf-8")).substitute(
+        policy=policy, style=style, script=script, data=data.replace("<", "\\u003c")
+    )
+
+
+def _data(runs: Sequence[Measurement]) -> dict[str, Any]:
+    """The runs of a sweep have the same steps, so each one's names are stored once."""
+    names: dict[tuple[str, str, str], int] = {}
+    encoded = [
+        {
+            **run.to_json(),
+            "rows": [
+                [
+                    names.setdefault((step.address, step.action, step.provider), len(names)),
+                    step.ready,
+                    step.running,
+                    step.retries,
+                    int(step.critical),
+                    int(step.outcome == "failed"),
+                ]
+                for step in run.trace.steps
+            ],
+        }
+        for run in runs
+    ]
+    recommended = runs.index(recommend(runs))
+    return {"names": list(names), "runs": encoded, "recommended": recommended, "advice": advice(runs)}
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
