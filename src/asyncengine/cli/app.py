@@ -1,0 +1,162 @@
+"""Finds the command that the words name, and runs it."""
+
+import inspect
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from asyncengine.cli.command import Command, UsageError
+from asyncengine.cli.commands import about, changing, inspecting, installing, reading, state, workspaces
+from asyncengine.cli.options import Options
+
+COMMANDS = {
+    each.name: each
+    for module in (installing, changing, reading, inspecting, state, workspaces, about)
+    for each in vars(module).values()
+    if isinstance(each, Command)
+}
+GROUPS = {"state": "Read and edit the state.", "workspace": "Keep several states for one configuration."}
+ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
+UNSUPPORTED = (
+    "env",
+    "fmt",
+    "login",
+    "logout",
+    "metadata",
+    "providers lock",
+    "providers mirror",
+    "push",
+    "state replace-provider",
+    "test",
+)
+HELP = """A Terraform-compatible plan/apply engine.
+
+Put -chdir=DIR before the command to work in another folder. A flag takes one dash or two, and its value
+follows "=" or a space. Add -help to a command to see its flags."""
+
+
+def run(words: Sequence[str]) -> int:
+    """Gives the exit status."""
+    try:
+        if "_ASYNCENGINE_COMPLETE" in os.environ:
+            return _main(_tree(with_flags=True), [], "asyncengine")
+        return _dispatch(list(words))
+    except typer.TyperException as error:
+        with suppress(OSError):
+            print(f"Error: {error.format_message()}", file=sys.stderr)
+        return 1
+
+
+def _dispatch(words: list[str]) -> int:
+    directory = _take_global_flags(words)
+    name = _command_name(words)
+    if name not in COMMANDS:
+        asked = any(word.lstrip("-") in ("h", "help") for word in words)
+        _main(_tree(with_flags=False), [*name.split(), "--help"], "asyncengine")
+        return 0 if asked else 1
+    chosen = COMMANDS[name]
+    flags, positionals = chosen.read([*_from_environment(name), *words[len(name.split()) :]])
+
+    def receive(values: dict[str, Any]) -> int:
+        shared = {name: values.pop(name) for name in chosen.shared if name in values}
+        variables = [each for each in flags if each[0] in ("-var", "-var-file")]
+        options = Options(directory, variables, **shared)
+        if not inspect.iscoroutinefunction(chosen.function):
+            return chosen.function(options, **values) or 0
+        from asyncengine.cli.invocation import invoke
+
+        return invoke(lambda cli: chosen.function(cli, **values), options, streams=chosen.streams)
+
+    app = _typer()
+    chosen.add_to(app, receive)
+    spelled = ["--help" if flag == "-help" else f"{flag}={value}" for flag, value in flags]
+    return _main(app, [*spelled, "--", *positionals], f"asyncengine {name}")
+
+
+def _take_global_flags(words: list[str]) -> Path:
+    """Leaves the command first in `words`, and gives the folder to work in."""
+    folder, later = ".", []
+    while words and words[0].startswith("-"):
+        word = words.pop(0)
+        name, equals, value = word.lstrip("-").partition("=")
+        if name == "chdir":
+            folder = value if equals or not words else words.pop(0)
+            if not os.path.isdir(folder):
+                raise UsageError(f'-chdir needs a folder, and "{folder}" is not one.')
+        elif name in ("v", "version"):
+            words.insert(0, "version")
+        elif name in ("install-autocomplete", "uninstall-autocomplete"):
+            raise UsageError(f'-{name} is not supported. See "asyncengine completion -help".')
+        elif name in ("h", "help", "no-color"):
+            later.append(word)
+        else:
+            raise UsageError(f"-{name} is not a global option. Put it after the command.")
+    words += later
+    try:
+        return Path(folder).resolve()
+    except OSError as error:
+        raise UsageError(f"Cannot use the current folder: {error.strerror}.") from None
+
+
+def _command_name(words: list[str]) -> str:
+    """That of a command or a group, or empty."""
+    first = words[0] if words and not words[0].startswith("-") else ""
+    nested = first in (*GROUPS, "providers") and len(words) > 1 and not words[1].startswith("-")
+    name = f"{first} {words[1]}" if nested else first
+    name = ALIASES.get(name, name)
+    if name in UNSUPPORTED:
+        raise UsageError(f'The command "{name}" is not supported. OpenTofu can run it in the same folder.')
+    if name and name not in GROUPS and (name not in COMMANDS or " " in first):
+        from asyncengine.diagnostics import did_you_mean
+
+        raise UsageError(f'There is no command "{name}".{did_you_mean(name, [*COMMANDS, *GROUPS])}')
+    return name
+
+
+def _from_environment(name: str) -> list[str]:
+    """They come before the typed flags, which therefore win."""
+    words = []
+    for variable in (f"TF_CLI_ARGS_{name.replace(' ', '_').replace('-', '_')}", "TF_CLI_ARGS"):
+        try:
+            words += shlex.split(os.environ.get(variable, ""))
+        except ValueError as error:
+            raise UsageError(f"Cannot split {variable} into words: {error}.") from None
+    return words
+
+
+def _typer(help: str | None = None) -> typer.Typer:
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _tree(*, with_flags: bool) -> typer.Typer:
+    """Every command, for lists and completion. Flags take time to build, and a list does without them."""
+    groups = {"": _typer(HELP)}
+    for name, help in {**GROUPS, "providers": COMMANDS["providers"].help}.items():
+        groups[name] = _typer(help)
+        groups[""].add_typer(groups[name], name=name)
+    for name, each in COMMANDS.items():
+        group, _, last = name.rpartition(" ")
+        if name in groups:
+            continue
+        if with_flags:
+            each.add_to(groups[group], lambda _: 0)
+        else:
+            groups[group].command(last, help=each.help)(lambda: None)
+    if with_flags:
+        from typer.completion import completion_init  # type: ignore[attr-defined]
+
+        completion_init()
+    return groups[""]
+
+
+def _main(app: typer.Typer, words: list[str], program: str) -> int:
+    status = typer.main.get_command(app).main(
+        words, program, complete_var="_ASYNCENGINE_COMPLETE", standalone_mode=False
+    )
+    return 1 if status == 130 else int(status)  # typer's status for Ctrl-C

@@ -1,0 +1,178 @@
+"""plan, apply, destroy, refresh and import."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from asyncengine.cli.command import command
+from asyncengine.cli.options import APPLYING, MODES, PLANNING, RUNNING, SELECTING, Flag
+
+if TYPE_CHECKING:
+    from asyncengine.api.plan import Plan
+    from asyncengine.api.planning import PlanArguments
+    from asyncengine.api.results import ApplyResult
+    from asyncengine.cli.invocation import Invocation
+
+_REFUSED = {
+    "-generate-config-out": "Write a resource block for each import block.",
+    "-deprecation": "Deprecation warnings are always shown.",
+}
+
+
+@command("plan", PLANNING, MODES, streams=True, refused=_REFUSED)
+async def plan(
+    cli: "Invocation",
+    *,
+    out: Annotated[str, Flag("Save the plan, for apply.", "FILE")] = "",
+    detailed_exitcode: Annotated[bool, Flag("Exit with 2 if there are changes.")] = False,
+) -> int:
+    """Show what an apply would change."""
+    made = await cli.workspace.plan(parallelism=cli.options.parallelism, **await plan_arguments(cli))
+    cli.view.plan(made._data)
+    cli.view.diagnostics(made.warnings)
+    if out:
+        await made.save(cli.path(out))
+        if not cli.options.json:
+            cli.view.say(f"Saved the plan to: {out}")
+    return 2 if detailed_exitcode and made.has_changes else 0
+
+
+@command("apply", PLANNING, MODES, APPLYING, streams=True, refused=_REFUSED)
+async def apply(
+    cli: "Invocation",
+    plan_file: Annotated[str | None, typer.Argument(metavar="[PLAN]")] = None,
+    *,
+    converge: Annotated[bool, Flag("Apply in rounds while a count or for_each is unknown.")] = False,
+) -> int:
+    """Plan and make changes, or apply a saved plan."""
+    from asyncengine.api.plan import Plan
+
+    arguments = await plan_arguments(cli)
+    saved = None if plan_file is None else await Plan.load(cli.path(plan_file))
+    if saved and arguments.get("mode") == saved.mode:
+        del arguments["mode"]
+    result = await _apply(cli, arguments, saved, converge=converge)
+    return _conclude(cli, result, "destroy" if cli.options.destroy else "apply")
+
+
+@command("destroy", PLANNING, APPLYING, streams=True, refused=_REFUSED)
+async def destroy(cli: "Invocation") -> int:
+    """Destroy everything in the state."""
+    return _conclude(cli, await _apply(cli, {**await plan_arguments(cli), "mode": "destroy"}), "destroy")
+
+
+@command("refresh", RUNNING, SELECTING, ["json", "concise", "show_sensitive"], streams=True)
+async def refresh(cli: "Invocation") -> None:
+    """Bring the state up to date with the real objects."""
+
+    async def warn(made: "Plan") -> bool:
+        cli.view.diagnostics(made.warnings)
+        return True
+
+    arguments: PlanArguments = {**await plan_arguments(cli), "mode": "refresh-only"}
+    result = await cli.workspace.apply(parallelism=cli.options.parallelism, approve=warn, **arguments)
+    cli.view.diagnostics(result.warnings)
+    cli.view.outputs(result)
+
+
+@command("import", RUNNING, refused={"-config": "Use -chdir."})
+async def import_(
+    cli: "Invocation",
+    address: Annotated[str, typer.Argument(metavar="ADDRESS")],
+    import_id: Annotated[str, typer.Argument(metavar="ID")],
+) -> None:
+    """Adopt an existing object into the state."""
+    await cli.tools.import_resource(address, import_id, parallelism=cli.options.parallelism)
+    cli.view.say(f"Import successful! The state now holds {address}.")
+
+
+async def plan_arguments(cli: "Invocation") -> "PlanArguments":
+    """Only those that differ from the defaults, since a saved plan takes none."""
+    from asyncengine.errors import ConfigurationError
+
+    options = cli.options
+    arguments: PlanArguments = {}
+    if options.destroy and options.refresh_only:
+        raise ConfigurationError.of("Invalid plan options", "-destroy and -refresh-only exclude each other.")
+    if options.destroy or options.refresh_only:
+        arguments["mode"] = "destroy" if options.destroy else "refresh-only"
+    if not options.refresh:
+        arguments["refresh"] = False
+    if targets := [*options.target, *await _addresses_in(cli, options.target_file)]:
+        arguments["targets"] = targets
+    elif options.target_file:
+        raise ConfigurationError.of("No targets", "-target-file names none, which would select everything.")
+    if excludes := [*options.exclude, *await _addresses_in(cli, options.exclude_file)]:
+        arguments["excludes"] = excludes
+    if options.replace:
+        arguments["replace"] = options.replace
+    return arguments
+
+
+async def _addresses_in(cli: "Invocation", names: Sequence[str]) -> list[str]:
+    from asyncengine.syntax.api import decode_source
+
+    texts = [decode_source(name, await cli.read(name)).text for name in names]
+    lines = (line.strip() for text in texts for line in text.split("\n"))
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+async def _apply(
+    cli: "Invocation", arguments: "PlanArguments", saved: "Plan | None" = None, *, converge: bool = False
+) -> "ApplyResult | None":
+    """None if it failed, which has then been reported."""
+    from asyncengine.api.results import ApplyError
+    from asyncengine.errors import ConfigurationError
+
+    options, begun = cli.options, False
+    if options.json and not (saved or options.auto_approve):
+        raise ConfigurationError.of("Approval is needed", "With -json, give -auto-approve or a saved plan.")
+
+    async def approve(made: "Plan") -> bool:
+        nonlocal begun
+        cli.progress.hide()
+        cli.view.plan(made._data, saved=saved is not None)
+        cli.view.diagnostics(made.warnings)
+        if not (saved or options.auto_approve or not made.has_changes or await _approved(cli, made)):
+            return False
+        begun = True
+        cli.progress.begin(made._data)
+        return True
+
+    try:
+        return await cli.workspace.apply(
+            saved,
+            parallelism=options.parallelism,
+            fail_fast=options.fail_fast,
+            approve=approve,
+            converge=converge,
+            **arguments,
+        )
+    except ApplyError as error:
+        cli.view.diagnostics(error.diagnostics)
+        if begun:
+            cli.view.unfinished(error.result)
+        return None
+    finally:
+        cli.progress.hide()
+
+
+async def _approved(cli: "Invocation", made: "Plan") -> bool:
+    if not cli.can_ask:
+        cli.view.notice("Input is turned off, so nobody can approve. Give -auto-approve or a saved plan.")
+        return False
+    action = {"destroy": "Destroy these objects", "refresh-only": "Record these changes in the state"}
+    name = cli.workspace.name
+    place = "" if name == "default" else f' in the workspace "{name}"'
+    return await cli.confirm(f"{action.get(made.mode, 'Make these changes')}{place}?")
+
+
+def _conclude(cli: "Invocation", result: "ApplyResult | None", operation: str) -> int:
+    if result is None:
+        return 1
+    cli.view.diagnostics(result.warnings)
+    cli.view.applied(result, operation)
+    if operation != "destroy" or cli.options.json:
+        cli.view.outputs(result)
+    return 0

@@ -1,0 +1,127 @@
+"""validate, console, providers, graph and why."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from asyncengine.cli.command import UsageError, command
+from asyncengine.cli.options import LOCKING, Flag, one_of
+
+if TYPE_CHECKING:
+    from asyncengine.cli.invocation import Invocation
+
+_NO_TESTS = {"-test-directory": "Test files are not read."}
+
+
+@command("validate", ["json"], refused=_NO_TESTS)
+async def validate(
+    cli: "Invocation", *, no_tests: Annotated[bool, Flag("Skip test files, as is always done.")] = False
+) -> int:
+    """Check the configuration, without values or state."""
+    from asyncengine.errors import AsyncEngineError
+    from asyncengine.views.diagnostics import diagnostic_to_json
+
+    try:
+        diagnostics = await cli.workspace.validate()
+    except AsyncEngineError as error:
+        diagnostics = error.diagnostics
+    errors = sum(each.severity == "error" for each in diagnostics)
+    if cli.options.json:
+        report = {
+            "format_version": "1.0",
+            "valid": not errors,
+            "error_count": errors,
+            "warning_count": len(diagnostics) - errors,
+            "diagnostics": [diagnostic_to_json(each) for each in diagnostics],
+        }
+        cli.write_json(report, indent=2)
+    else:
+        cli.view.diagnostics(diagnostics)
+        if not errors:
+            cli.view.say("Success! The configuration is valid.")
+    return 1 if errors else 0
+
+
+@command("console", ["state", "input", *LOCKING])
+async def console(cli: "Invocation") -> None:
+    """Evaluate expressions against the state."""
+    from asyncengine.cli.console import converse
+
+    await cli.tools.console(lambda evaluate: converse(cli, evaluate))
+
+
+@command("providers", refused=_NO_TESTS)
+async def providers(cli: "Invocation") -> None:
+    """List the providers in use, or print their schemas."""
+    required, in_state = await cli.tools.providers()
+    cli.view.say("Providers required by the configuration:")
+    for source, constraints in required.items():
+        cli.view.say(f"  provider[{source}] {constraints}".rstrip())
+    if in_state:
+        cli.write("\nProviders required by the state:\n")
+    for source in in_state:
+        cli.view.say(f"  provider[{source}]")
+
+
+@command("providers schema", ["json"])
+async def providers_schema(cli: "Invocation") -> None:
+    """Print the providers' schemas as JSON."""
+    if not cli.options.json:
+        raise UsageError("providers schema needs -json.")
+    cli.write_json(await cli.tools.provider_schemas())
+
+
+@command(
+    "graph",
+    refused={
+        "-draw-cycles": "A cycle is an error, which shows the loop.",
+        "-module-depth": "Every module is drawn.",
+        "-verbose": "There is one level of detail.",
+    },
+)
+async def graph(
+    cli: "Invocation",
+    *,
+    type: Annotated[
+        str | None,
+        Flag(
+            "plan (the default), or the steps of an apply or a plan-destroy.",
+            "TYPE",
+            one_of("plan", "plan-refresh-only", "plan-destroy", "apply"),
+        ),
+    ] = None,
+    plan: Annotated[str | None, Flag("Draw the apply of this saved plan.", "FILE")] = None,
+    format: Annotated[str, Flag("dot (the default) or mermaid.", "FORMAT", one_of("dot", "mermaid"))] = "dot",
+) -> None:
+    """Draw what waits for what."""
+    from asyncengine.api.plan import Plan
+
+    cli.can_ask, cli.progress.quiet = False, True  # Only the drawing goes to stdout.
+    made = None
+    if plan is not None:
+        if type not in (None, "apply"):
+            raise UsageError("A saved plan has only an apply graph.")
+        made = await Plan.load(cli.path(plan))
+    elif type in ("apply", "plan-destroy"):
+        made = await cli.workspace.plan(mode="normal" if type == "apply" else "destroy", refresh=False)
+        cli.view.diagnostics(made.warnings)
+    drawing = await cli.workspace.graph(made)
+    cli.write(drawing.to_dot() if format == "dot" else drawing.to_mermaid())
+
+
+@command("why")
+async def why(
+    cli: "Invocation",
+    waiter: Annotated[str, typer.Argument(metavar="A")],
+    awaited: Annotated[str, typer.Argument(metavar="B")],
+) -> None:
+    """Show the references by which A waits for B."""
+    chain = await cli.workspace.why(waiter, awaited)
+    if not chain:
+        cli.view.say(f"{waiter} does not wait for {awaited}: no chain of references leads there.")
+        return
+    cli.view.say(f"{waiter} waits for {awaited}:")
+    for link in chain:
+        cli.view.say(
+            f"  {link.waiter} {link.reason} {link.awaited}{f' ({link.range})' if link.range else ''}"
+        )

@@ -1,0 +1,57 @@
+"""init and get."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from asyncengine.cli.command import command
+from asyncengine.cli.options import LOCKING, Flag, one_of
+
+if TYPE_CHECKING:
+    from asyncengine.cli.invocation import Invocation
+
+_NO_TESTS = "Test files are not read."
+
+
+@command(
+    "init",
+    ["input", "json", *LOCKING],
+    streams=True,
+    refused={"-from-module": "Copy the module into the folder, then run init.", "-test-directory": _NO_TESTS},
+)
+async def init(
+    cli: "Invocation",
+    *,
+    upgrade: Annotated[bool, Flag("Take the newest versions that the constraints allow.")] = False,
+    get: Annotated[bool, Flag("Download modules.")] = True,
+    plugin_dir: Annotated[Sequence[str], Flag("Take providers only from here.", "DIR")] = (),
+    lockfile: Annotated[
+        str, Flag("Fail rather than change the lock file.", "readonly", one_of("readonly"))
+    ] = "",
+    backend: Annotated[bool, Flag("Set up the backend.")] = True,
+    backend_config: Annotated[Sequence[str], Flag("Add to the backend block.", "FILE|KEY=VALUE")] = (),
+    reconfigure: Annotated[bool, Flag("Take a changed backend, and copy no state.")] = False,
+    migrate_state: Annotated[bool, Flag("Copy the state to a changed backend.")] = False,
+    force_copy: Annotated[bool, Flag("Like -migrate-state, without asking.")] = False,
+) -> None:
+    """Install modules and providers, and set up the backend."""
+    warnings = await cli.workspace.init(
+        upgrade=upgrade,
+        plugin_dirs=plugin_dir,
+        lockfile_readonly=bool(lockfile),
+        modules=get,
+        backend=backend,
+        backend_config=backend_config,
+        reconfigure=reconfigure,
+        migrate_state=migrate_state,
+        force_copy=force_copy,
+    )
+    cli.view.diagnostics(warnings)
+    cli.view.say("asyncengine has been successfully initialized!")
+
+
+@command("get", ["json"], streams=True, refused={"-test-directory": _NO_TESTS})
+async def get(
+    cli: "Invocation", *, update: Annotated[bool, Flag("Download installed modules again.")] = False
+) -> None:
+    """Install modules only."""
+    await cli.tools.get_modules(upgrade=update)

@@ -1,0 +1,144 @@
+"""state and its subcommands, taint, untaint and force-unlock."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from asyncengine.cli.command import UsageError, command
+from asyncengine.cli.options import LOCKING, STATE_FILES, Flag
+
+if TYPE_CHECKING:
+    from asyncengine.cli.invocation import Invocation
+
+Address = Annotated[str, typer.Argument(metavar="ADDRESS")]
+DryRun = Annotated[bool, Flag("Only say what would happen.")]
+AllowMissing = Annotated[bool, Flag("Succeed even if there is no such instance.")]
+
+
+@command("state list", ["state"])
+async def list_(
+    cli: "Invocation",
+    addresses: Annotated[list[str] | None, typer.Argument(metavar="[ADDRESS]...")] = None,
+    *,
+    id: Annotated[str | None, Flag("Only objects with this id.", "ID")] = None,
+) -> None:
+    """List the instances in the state."""
+    for address in await cli.tools.instances(addresses or (), id):
+        cli.view.say(str(address))
+
+
+@command("state show", ["state", "show_sensitive"])
+async def show(cli: "Invocation", address: Address) -> None:
+    """Show one instance."""
+    from asyncengine.views.state_text import render_object
+
+    found = await cli.tools.object(address)
+    cli.write(render_object(*found, color=cli.view.color, show_sensitive=cli.options.show_sensitive))
+
+
+@command("state mv", LOCKING, ["state", "backup"])
+async def move(
+    cli: "Invocation",
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    destination: Annotated[str, typer.Argument(metavar="DESTINATION")],
+    *,
+    dry_run: DryRun = False,
+    state_out: Annotated[str | None, Flag("Move into this other state file.", "FILE")] = None,
+    backup_out: Annotated[str | None, Flag("Keep that file's previous state here.", "FILE")] = None,
+) -> None:
+    """Give objects other addresses."""
+    if backup_out and not state_out:
+        raise UsageError("-backup-out needs -state-out.")
+    moves = await cli.tools.move(source, destination, dry_run=dry_run, into=state_out, backup=backup_out)
+    for old, new in moves.items():
+        cli.view.say(f"{'Would move' if dry_run else 'Moved'} {old} to {new}")
+    if not dry_run:
+        cli.view.say(f"Successfully moved {len(moves)} object(s).")
+
+
+@command("state rm", LOCKING, ["state", "backup"])
+async def remove(
+    cli: "Invocation",
+    addresses: Annotated[list[str], typer.Argument(metavar="ADDRESS...")],
+    *,
+    dry_run: DryRun = False,
+) -> None:
+    """Forget objects, without destroying them."""
+    removed = await cli.tools.remove(addresses, dry_run=dry_run)
+    for address in removed:
+        cli.view.say(f"{'Would remove' if dry_run else 'Removed'} {address}")
+    if not dry_run:
+        cli.view.say(f"Successfully removed {len(removed)} resource instance(s).")
+
+
+@command("state pull")
+async def pull(cli: "Invocation") -> None:
+    """Print the state file, secrets included."""
+    cli.write(await cli.tools.pull())
+
+
+@command("state push", LOCKING)
+async def push(
+    cli: "Invocation",
+    file: Annotated[str, typer.Argument(metavar="FILE|-")],
+    *,
+    force: Annotated[bool, Flag("Even if it is older, or of another lineage.")] = False,
+) -> None:
+    """Replace the state with a file's."""
+    from asyncengine.state.file import decode_state
+
+    data = await (cli.tools.unless_stopped(cli.terminal.read_all) if file == "-" else cli.read(file))
+    await cli.tools.push(decode_state(data, "the standard input" if file == "-" else file), force=force)
+
+
+@command("state recover", LOCKING, ["state", "backup"])
+async def recover(
+    cli: "Invocation",
+    *,
+    dismiss_doubts: Annotated[bool, Flag("Stop warning of the calls in doubt.")] = False,
+    discard_journal: Annotated[bool, Flag("Delete journals that do not fit the state.")] = False,
+) -> None:
+    """Fold a killed run's journal into the state."""
+    recovery = await cli.tools.recover(dismiss_doubts=dismiss_doubts, discard_journals=discard_journal)
+    cli.view.say(f"{recovery.location} is up to date, with {recovery.objects} object(s).")
+    for doubt in recovery.doubts:
+        cli.view.say(
+            f"{'Dismissed' if dismiss_doubts else 'In doubt'}: the {doubt.action} of {doubt.address}"
+        )
+    if recovery.doubts and not dismiss_doubts:
+        cli.view.say("An apply or an import settles them. If you have checked them, use -dismiss-doubts.")
+    if recovery.unfitting and discard_journal:
+        cli.view.say(f"Discarded {recovery.unfitting} journal(s) that did not fit the state.")
+    elif recovery.unfitting:
+        cli.view.say(f"Kept {recovery.unfitting} journal(s) that do not fit. -discard-journal deletes them.")
+
+
+@command("taint", LOCKING, STATE_FILES)
+async def taint(cli: "Invocation", address: Address, *, allow_missing: AllowMissing = False) -> None:
+    """Have the next apply replace an instance."""
+    found = await cli.tools.set_tainted(address, tainted=True, allow_missing=allow_missing)
+    cli.view.say(f"{address} has been marked as tainted." if found else f"The state has no {address}.")
+
+
+@command("untaint", LOCKING, STATE_FILES)
+async def untaint(cli: "Invocation", address: Address, *, allow_missing: AllowMissing = False) -> None:
+    """Keep an instance that is tainted."""
+    found = await cli.tools.set_tainted(address, tainted=False, allow_missing=allow_missing)
+    cli.view.say(f"{address} is no longer tainted." if found else f"The state has no {address}.")
+
+
+@command("force-unlock")
+async def force_unlock(
+    cli: "Invocation",
+    lock_id: Annotated[str, typer.Argument(metavar="LOCK_ID")],
+    *,
+    force: Annotated[bool, Flag("Do not ask first.")] = False,
+) -> None:
+    """Remove a lock that a dead run has left."""
+    from asyncengine.errors import LockError
+
+    question = "Remove the lock? If its holder is still running, two runs can then damage the state."
+    if not (force or await cli.tools.unless_stopped(lambda: cli.confirm(question))):
+        raise LockError.of("The lock was left in place", 'Answer "yes", or give -force.')
+    await cli.tools.force_unlock(lock_id)
+    cli.view.say("The state has been unlocked.")

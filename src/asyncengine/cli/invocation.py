@@ -1,0 +1,188 @@
+"""One command at work: its engine and workspace, its prompts, its signals and its exit status."""
+
+import asyncio
+import errno
+import gc
+import os
+import signal
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from anyio import to_thread
+
+from asyncengine.api.engine import Engine
+from asyncengine.api.settings import CommandLine
+from asyncengine.api.tools import Tools
+from asyncengine.api.variables import Unparsed
+from asyncengine.api.workspace import Workspace
+from asyncengine.cli.command import UsageError
+from asyncengine.cli.logs import start_logging
+from asyncengine.cli.options import Options
+from asyncengine.cli.progress import Progress
+from asyncengine.cli.selection import selected_workspace
+from asyncengine.cli.terminal import STDERR, Terminal
+from asyncengine.cli.view import JsonView, TextView, View
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import AsyncEngineError, ConfigurationError
+from asyncengine.hooks.input import Input, Question
+from asyncengine.values.json_codec import dumps
+from asyncengine.views.terminal import BOLD, paint, printable
+
+
+class Invocation(Input):
+    def __init__(self, options: Options, terminal: Terminal, view: View) -> None:
+        self.options = options
+        self.terminal = terminal
+        self.view = view
+        self.progress = Progress(view)
+        self.engine = Engine(hooks=[self.progress], grace_seconds=options.grace)
+        refused = os.environ.get("TF_INPUT", "").lower() in ("0", "f", "false")
+        self.can_ask = options.input and not options.json and not refused
+        self._signals = 0
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return self.workspace_named(selected_workspace(self.options.directory))
+
+    @property
+    def tools(self) -> Tools:
+        return Tools(self.workspace, self.view.diagnostics)
+
+    def workspace_named(self, name: str) -> Workspace:
+        options, env = self.options, dict(os.environ)
+        if env.get("TF_CLI_CONFIG_FILE"):  # It is read before -chdir takes effect.
+            env["TF_CLI_CONFIG_FILE"] = os.path.abspath(env["TF_CLI_CONFIG_FILE"])
+        workspace = self.engine.workspace(
+            options.directory,
+            name=name,
+            variables=list(self._variables()),
+            env=env,
+            input=self if self.can_ask else None,
+            lock=options.lock,
+            lock_timeout=options.lock_timeout,
+        )
+        workspace._settings.command_line = CommandLine(
+            Path.cwd(), options.state, options.state_out, options.backup
+        )
+        return workspace
+
+    def _variables(self) -> Iterator[Mapping[str, object] | str]:
+        for flag, text in self.options.variables:
+            name, equals, value = text.partition("=")
+            if flag == "-var-file":
+                yield text
+            elif equals and name and name == name.strip():
+                yield {name: Unparsed(value)}
+            else:
+                raise ConfigurationError.of(
+                    "Invalid -var", "Write it as NAME=VALUE, with no space before the =."
+                )
+
+    def path(self, text: str) -> Path:
+        return self.options.directory / text
+
+    async def read(self, name: str) -> bytes:
+        try:
+            return await to_thread.run_sync(self.path(name).read_bytes)
+        except OSError as error:
+            raise ConfigurationError.of("Cannot read a file", f"{name}: {error.strerror}.") from None
+
+    def write(self, text: str) -> None:
+        self.terminal.write(text)
+
+    def write_json(self, document: object, *, indent: int | None = None) -> None:
+        self.write(dumps(document, indent=indent) + "\n")
+
+    async def ask(self, question: Question) -> str | None:
+        if question.name == "migrate-state":
+            return "yes" if await self.confirm(question.description) else "no"
+        lines = "".join(f"  {printable(line)}\n" for line in question.description.splitlines())
+        return await self._prompt(question.name, lines, secret=question.secret)
+
+    async def confirm(self, question: str) -> bool:
+        return self.can_ask and await self._prompt(question, '  Only "yes" is taken as approval.\n') == "yes"
+
+    async def _prompt(self, title: str, lines: str, *, secret: bool = False) -> str | None:
+        self.progress.hide()
+        title = paint("\n".join(map(printable, title.splitlines())), BOLD, self.view.color)
+        return await self.terminal.ask(f"{title}\n{lines}\n  Enter a value: ", secret=secret)
+
+    def stop(self) -> None:
+        self.progress.stopping = True
+        self.engine.stop()
+
+    def _signalled(self) -> None:
+        self._signals += 1
+        if self._signals == 1:
+            self.view.notice("Stopping: waiting for the calls in flight. Interrupt again to abort them.")
+            self.stop()
+        else:
+            self.view.notice("Aborting: the calls in flight will be recorded as in doubt.")
+            self.engine.abort()
+
+    async def perform(self, work: "Work") -> int:
+        loop = asyncio.get_running_loop()
+
+        def output_closed() -> None:
+            with suppress(RuntimeError):  # The loop has ended.
+                loop.call_soon_threadsafe(self.stop)
+
+        self.terminal.on_closed = output_closed
+        if self.terminal.failure:
+            self.stop()
+        for number in _stop_signals():
+            loop.add_signal_handler(number, self._signalled)
+        ticker = asyncio.create_task(self.progress.keep_ticking())
+        try:
+            async with self.engine:
+                return await work(self) or 0
+        finally:
+            ticker.cancel()
+            self.progress.hide()
+
+
+Work = Callable[[Invocation], Awaitable[int | None]]
+
+
+def _stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+
+
+def invoke(work: Work, options: Options, *, streams: bool) -> int:
+    # A big run keeps millions of objects to its end, which the default pace would scan again and again.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 50)
+    terminal = Terminal()
+    view = (JsonView if streams and options.json else TextView)(terminal, options)
+    status, handlers = 1, {number: signal.getsignal(number) for number in _stop_signals()}
+    try:
+        start_logging(terminal)
+        status = asyncio.run(Invocation(options, terminal, view).perform(work))
+    except AsyncEngineError as error:
+        view.diagnostics(error.diagnostics)
+    except UsageError:
+        raise
+    except Exception as error:
+        view.diagnostics([_unexpected(error)])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        terminal.flush()
+    if terminal.failure and terminal.failure.errno != errno.EPIPE:
+        terminal.write(f"Error: cannot write the output: {terminal.failure.strerror}.\n", STDERR)
+        terminal.flush()
+    gc.freeze()
+    return 1 if terminal.failure else status
+
+
+def _unexpected(error: Exception) -> Diagnostic:
+    if isinstance(error, OSError):
+        return Diagnostic("The system refused an operation", str(error))
+    # The exception's own text could quote a secret.
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return Diagnostic("Internal error", f"{type(error).__name__} at {places}. This is a bug in asyncengine.")

@@ -1,0 +1,99 @@
+"""The flags that several commands share. A command names the ones that it takes."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)"
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("1", "t", "true", "0", "f", "false"):
+        raise typer.BadParameter(f'"{text}" is neither true nor false.')
+    return text.lower() in ("1", "t", "true")
+
+
+def duration(text: str) -> float:
+    """In seconds."""
+    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise typer.BadParameter(f'"{text}" is not a duration such as 30s, 5m or 1h30m.')
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 1:
+        raise typer.BadParameter(f'"{text}" is not a whole number of at least 1.')
+    return int(text)
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def choice(text: str) -> str:
+        if text not in choices:
+            raise typer.BadParameter(f'"{text}" is not one of {", ".join(choices)}.')
+        return text
+
+    return choice
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Without a `value` it is a switch. One whose default is `()` may be repeated."""
+
+    help: str
+    value: str = ""
+    parse: Callable[[str], Any] = str
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Options:
+    directory: Path
+    # Each -var and -var-file in the order given, as the flag's name and its value.
+    variables: Sequence[tuple[str, str]] = ()
+
+    no_color: Annotated[bool, Flag("Print no colours.")] = False
+    compact_warnings: Annotated[bool, Flag("Show only the first line of each warning.")] = False
+    consolidate_warnings: Annotated[bool, Flag("Show warnings that share a title once.")] = True
+    consolidate_errors: Annotated[bool, Flag("Show errors that share a title once.")] = False
+    var: Annotated[Sequence[str], Flag("Give a variable a value.", "NAME=VALUE")] = ()
+    var_file: Annotated[Sequence[str], Flag("Read variables from a file.", "FILE")] = ()
+
+    json: Annotated[bool, Flag("Print JSON, and ask nothing.")] = False
+    input: Annotated[bool, Flag("Ask for what is missing.")] = True
+    concise: Annotated[bool, Flag("Leave out progress lines and the key to the plan.")] = False
+    show_sensitive: Annotated[bool, Flag("Show sensitive values.")] = False
+
+    lock: Annotated[bool, Flag("Lock the state.")] = True
+    lock_timeout: Annotated[float, Flag("Wait this long for the lock.", "DURATION", duration)] = 0
+    state: Annotated[str | None, Flag("Use this local state file.", "FILE")] = None
+    state_out: Annotated[str | None, Flag("Write the state to this file instead.", "FILE")] = None
+    backup: Annotated[str | None, Flag('Keep the previous state here; "-" keeps none.', "FILE")] = None
+
+    parallelism: Annotated[int, Flag("Calls to run at once; 10 by default.", "N", positive)] = 10
+    grace: Annotated[float, Flag("Abort this long after a stop; 2m by default.", "DURATION", duration)] = 120
+
+    target: Annotated[Sequence[str], Flag("Only this, and what it needs.", "ADDRESS")] = ()
+    target_file: Annotated[Sequence[str], Flag("Read targets, one a line.", "FILE")] = ()
+    exclude: Annotated[Sequence[str], Flag("Not this, nor what needs it.", "ADDRESS")] = ()
+    exclude_file: Annotated[Sequence[str], Flag("Read exclusions, one a line.", "FILE")] = ()
+    refresh: Annotated[bool, Flag("Read the real objects first.")] = True
+    replace: Annotated[Sequence[str], Flag("Replace this instance.", "ADDRESS")] = ()
+    destroy: Annotated[bool, Flag("Destroy everything.")] = False
+    refresh_only: Annotated[bool, Flag("Only bring the state up to date.")] = False
+
+    auto_approve: Annotated[bool, Flag("Do not ask for approval.")] = False
+    fail_fast: Annotated[bool, Flag("Stop at the first failure.")] = False
+
+
+EVERYWHERE = ("var", "var_file", "no_color", "compact_warnings", "consolidate_warnings", "consolidate_errors")
+LOCKING = ("lock", "lock_timeout")
+STATE_FILES = ("state", "state_out", "backup")
+RUNNING = ("input", "parallelism", "grace", *LOCKING, *STATE_FILES)
+SELECTING = ("target", "target_file", "exclude", "exclude_file")
+PLANNING = (*RUNNING, *SELECTING, "refresh", "json", "concise", "show_sensitive")
+MODES = ("replace", "destroy", "refresh_only")
+APPLYING = ("auto_approve", "fail_fast")

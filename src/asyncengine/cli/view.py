@@ -1,0 +1,201 @@
+"""What a command tells its user: as text for people, or as the events of `-json`."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from asyncengine.api.results import ApplyResult
+from asyncengine.cli.options import Options
+from asyncengine.cli.terminal import STDERR, STDOUT, Terminal
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.plans.model import PlanData
+from asyncengine.values.json_codec import dumps
+from asyncengine.version import LANGUAGE_VERSION, VERSION
+from asyncengine.views import events
+from asyncengine.views.diagnostics import diagnostic_to_json, render_diagnostic
+from asyncengine.views.terminal import BOLD, GREEN, counted, paint, printable
+
+# Of the applied and the skipped. Those that failed or are in doubt are all listed.
+MAX_LISTED = 20
+
+
+class View(ABC):
+    def __init__(self, terminal: Terminal, options: Options) -> None:
+        self.terminal = terminal
+        self.options = options
+        self.color = self._has_color(STDOUT)
+        self._said: set[Diagnostic] = set()
+
+    def _has_color(self, stream: int) -> bool:
+        return self.terminal.is_screen(stream) and not (self.options.no_color or os.environ.get("NO_COLOR"))
+
+    def diagnostics(self, diagnostics: Iterable[Diagnostic], *, again: bool = False) -> None:
+        """One that was shown before is left out, unless `again`."""
+        new = [each for each in dict.fromkeys(diagnostics) if again or each not in self._said]
+        self._said.update(new)
+        self._diagnostics(new)
+
+    @abstractmethod
+    def say(self, message: str, type: str = "log", **fields: Any) -> None:
+        """One line, or one event."""
+
+    @abstractmethod
+    def notice(self, message: str) -> None:
+        """Something that is no part of the command's result."""
+
+    @abstractmethod
+    def _diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None: ...
+
+    @abstractmethod
+    def plan(self, plan: PlanData, *, saved: bool = False) -> None: ...
+
+    @abstractmethod
+    def applied(self, result: ApplyResult, operation: str) -> None: ...
+
+    @abstractmethod
+    def outputs(self, result: ApplyResult) -> None: ...
+
+    @abstractmethod
+    def unfinished(self, result: ApplyResult) -> None: ...
+
+
+class TextView(View):
+    def say(self, message: str, type: str = "log", **fields: Any) -> None:
+        self.terminal.write(f"{printable(message)}\n")
+
+    def notice(self, message: str) -> None:
+        self.terminal.write(f"\n{message}\n", STDERR)
+
+    def _diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None:
+        options = self.options
+        groups: dict[object, list[Diagnostic]] = {}
+        for each in diagnostics:
+            merge = options.consolidate_errors if each.severity == "error" else options.consolidate_warnings
+            groups.setdefault((each.severity, each.summary) if merge and each.range else each, []).append(
+                each
+            )
+        for first, *others in groups.values():
+            if options.compact_warnings and first.severity == "warning":
+                text = (
+                    printable(f"Warning: {first.summary}{f' ({first.range})' if first.range else ''}") + "\n"
+                )
+            else:
+                text = "\n" + render_diagnostic(first, color=self._has_color(STDERR))
+            more = f"(and {counted(len(others), f'more {first.severity}')} like it)\n" if others else ""
+            self.terminal.write(text + more, STDERR)
+
+    def plan(self, plan: PlanData, *, saved: bool = False) -> None:
+        from asyncengine.views.plan_text import render_plan
+
+        if not saved:
+            concise, shown = self.options.concise, self.options.show_sensitive
+            text = render_plan(plan, color=self.color, concise=concise, show_sensitive=shown)
+            self.terminal.write(f"\n{text}\n")
+
+    def applied(self, result: ApplyResult, operation: str) -> None:
+        self.terminal.write(f"\n{paint(_completion(result, operation), f'{BOLD};{GREEN}', self.color)}\n")
+
+    def outputs(self, result: ApplyResult) -> None:
+        from asyncengine.views.state_text import render_outputs
+
+        if outputs := result.state._state.outputs:
+            text = render_outputs(outputs, show_sensitive=self.options.show_sensitive)
+            self.terminal.write(f"\n{paint('Outputs:', BOLD, self.color)}\n\n{text}")
+
+    def unfinished(self, result: ApplyResult) -> None:
+        lines = [_shortfall(result)]
+        for kind, addresses in _outcomes(result).items():
+            shown = addresses[:MAX_LISTED] if kind in ("applied", "skipped") else addresses
+            label = f"  {kind.replace('_', ' ') + ':':<10}"
+            lines += [label + printable(each) for each in shown]
+            if len(shown) < len(addresses):
+                lines.append(f"{label}... and {len(addresses) - len(shown)} more")
+        self.notice("\n".join(lines))
+
+
+class JsonView(View):
+    def __init__(self, terminal: Terminal, options: Options) -> None:
+        super().__init__(terminal, options)
+        self._zone = datetime.now().astimezone().tzinfo
+        self.say(f"asyncengine {VERSION}", "version", tofu=LANGUAGE_VERSION, ui="1.2")
+
+    def say(self, message: str, type: str = "log", **fields: Any) -> None:
+        event = {
+            "@level": "info",
+            "@message": message,
+            "@module": "tofu.ui",
+            "@timestamp": datetime.now(self._zone).isoformat(timespec="microseconds"),
+            **fields,
+            "type": type,
+        }
+        self.terminal.write(dumps(event) + "\n")
+
+    def notice(self, message: str) -> None:
+        self.say(message)
+
+    def _diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None:
+        for each in diagnostics:
+            level = "error" if each.severity == "error" else "warn"
+            fields = {"@level": level, "diagnostic": diagnostic_to_json(each)}
+            self.say(f"{each.severity.title()}: {each.summary}", "diagnostic", **fields)
+
+    def plan(self, plan: PlanData, *, saved: bool = False) -> None:
+        for change in () if saved else plan.drift:
+            found = events.planned_change_json(change)
+            self.say(f"{change.address}: Drift detected ({found['action']})", "resource_drift", change=found)
+        for change in filter(events.is_reported, plan.changes):
+            planned = events.planned_change_json(change)
+            self.say(f"{change.address}: Plan to {planned['action']}", "planned_change", change=planned)
+        if saved:
+            return
+        counts = {**events.change_counts(plan), "operation": "plan"}
+        self.say(events.plan_summary(plan), "change_summary", changes=counts)
+        if plan.outputs:
+            self.say(f"Outputs: {len(plan.outputs)}", "outputs", outputs=events.planned_outputs_json(plan))
+        if plan.deferred:
+            self.say(f"Deferred: {len(plan.deferred)}", "deferred", addresses=list(plan.deferred))
+
+    def applied(self, result: ApplyResult, operation: str) -> None:
+        counts = {
+            "add": result.added,
+            "change": result.changed,
+            "import": result.imported,
+            "remove": result.destroyed,
+            "forget": result.forgotten,
+            "operation": operation,
+        }
+        self.say(_completion(result, operation), "change_summary", changes=counts)
+
+    def outputs(self, result: ApplyResult) -> None:
+        from asyncengine.views.state_json import outputs_to_json
+
+        outputs = outputs_to_json(result.state._state.outputs)
+        for each in outputs.values():
+            if each["sensitive"] and not self.options.show_sensitive:
+                del each["value"]
+        self.say(f"Outputs: {len(outputs)}", "outputs", outputs=outputs)
+
+    def unfinished(self, result: ApplyResult) -> None:
+        summary = {kind: list(addresses) for kind, addresses in _outcomes(result).items()}
+        self.say(_shortfall(result), "apply_summary", summary={**summary, "stopped": result.stopped})
+
+
+def _completion(result: ApplyResult, operation: str) -> str:
+    """Scripts search for these lines, so their wording is OpenTofu's."""
+    if operation == "destroy":
+        return f"Destroy complete! Resources: {result.destroyed} destroyed."
+    imported = f"{result.imported} imported, " if result.imported else ""
+    forgotten = f", {result.forgotten} forgotten" if result.forgotten else ""
+    usual = f"{result.added} added, {result.changed} changed, {result.destroyed} destroyed"
+    return f"Apply complete! Resources: {imported}{usual}{forgotten}."
+
+
+def _outcomes(result: ApplyResult) -> dict[str, tuple[str, ...]]:
+    return {kind: getattr(result, kind) for kind in ("applied", "failed", "skipped", "in_doubt")}
+
+
+def _shortfall(result: ApplyResult) -> str:
+    counts = (f"{len(addresses)} {kind.replace('_', ' ')}" for kind, addresses in _outcomes(result).items())
+    return f"Apply {'stopped' if result.stopped else 'failed'}: {', '.join(counts)}."
