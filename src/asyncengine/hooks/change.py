@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Final
+from typing import Any
 
 from asyncengine.plans.model import Action, ResourceChange
+from asyncengine.providers.secrets import REDACTED as REDACTED
 from asyncengine.values.marks import mark_paths, marked_paths
 from asyncengine.values.python import to_python
 from asyncengine.values.value import Value
-
-REDACTED: Final = "(sensitive value)"
 
 
 def redacted(value: Value) -> Any:

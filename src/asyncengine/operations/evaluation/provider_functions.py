@@ -6,8 +6,8 @@ from asyncengine.addresses import ProviderSource
 from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.language.scope import EvaluationError, ProviderFunction
 from asyncengine.operations.provider_pool import ProviderPool
-from asyncengine.operations.secrets import scrubbed
 from asyncengine.providers.protocol import Reply
+from asyncengine.providers.secrets import scrubbed
 from asyncengine.schema.blocks import FunctionSchema, ParameterSchema
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.marks import unmarked

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Final
 
 from asyncengine.diagnostics import Diagnostic
-from asyncengine.hooks.change import REDACTED
 from asyncengine.values.numbers import format_number
 from asyncengine.values.types import NUMBER, STRING
 from asyncengine.values.value import Value
+
+REDACTED: Final = "(sensitive value)"
 
 # A secret shorter than this is hidden only where it stands alone, or no message would stay readable.
 _SHORT = 4

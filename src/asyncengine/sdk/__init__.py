@@ -1,0 +1,23 @@
+"""Providers and provisioners written in Python, which run inside the engine's event loop."""
+
+from asyncengine.sdk.classes import Block, DataSource, Object, Provider, Provisioner, Resource
+from asyncengine.sdk.context import Context, PlanContext, ProvisionerContext, Stop
+from asyncengine.sdk.errors import Gone, Invalid
+from asyncengine.sdk.options import attribute, computed
+
+__all__ = [
+    "Block",
+    "Context",
+    "DataSource",
+    "Gone",
+    "Invalid",
+    "Object",
+    "PlanContext",
+    "Provider",
+    "Provisioner",
+    "ProvisionerContext",
+    "Resource",
+    "Stop",
+    "attribute",
+    "computed",
+]

@@ -1,0 +1,212 @@
+"""One call of a resource's or data source's method: from values to an instance, and back to a reply."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+from asyncengine.diagnostics import Diagnostic
+from asyncengine.graph.stop import Stopped
+from asyncengine.providers.protocol import Checkpoint, Host, Reply, StoredAttributes, Subject
+from asyncengine.providers.secrets import scrubbed
+from asyncengine.schema.nesting import with_entries
+from asyncengine.schema.values import empty_value, mark_sensitive
+from asyncengine.sdk.classes import Resource, defines
+from asyncengine.sdk.codecs import Encoding
+from asyncengine.sdk.context import Context, PlanContext
+from asyncengine.sdk.errors import Gone, NotKnown, is_only
+from asyncengine.sdk.planning import left_to_provider, plan_object, replace_paths, settle_computed
+from asyncengine.sdk.shape import Shape
+from asyncengine.sdk.validation import explain
+from asyncengine.values.json_codec import dumps, from_json, loads
+from asyncengine.values.paths import unknown_as_null, unknown_paths, value_at
+from asyncengine.values.value import NULL, Path, Value, unknown
+
+
+class Call:
+    def __init__(
+        self, cls: Any, subject: Subject, host: Host, provider: Callable[[], Any], secrets: Value
+    ) -> None:
+        self._cls = cls
+        self._shape: Shape = cls._sdk_shape
+        self._context: Context[Any] = Context(host, provider, subject.address)
+        self._secrets = secrets  # the provider's configuration
+        self._given: list[Value] = []
+        self._instance: Any = None
+        self._checkpointed = False
+
+    async def upgrade(self, stored: StoredAttributes) -> Reply:
+        attributes, cls = stored.json, self._cls
+        if not isinstance(attributes, dict):
+            return self._refuse("Unreadable object in the state", "Its attributes are in the old, flat form.")
+        if stored.version < cls._sdk_version:
+            if not defines(cls, Resource, "upgrade"):
+                detail = f"It has schema version {stored.version}, and {cls.__name__} has no upgrade method."
+                return self._refuse("The object cannot be upgraded", detail)
+            with suppress(ValueError):
+                self._given.append(self._from_state(attributes))
+            try:
+                attributes = loads(
+                    dumps(await cls.upgrade(self._context, stored.version, deepcopy(attributes)))
+                )
+                if not isinstance(attributes, dict):
+                    raise TypeError("it must return the attributes, as a dict")
+            except Exception as error:
+                return self._failed(error, "upgrade")
+        try:
+            return self._reply(self._from_state(attributes))
+        except ValueError as error:
+            detail = (
+                f"{error}. A change of type needs a higher version= on {cls.__name__}, and an upgrade method."
+            )
+            return self._refuse("The object in the state does not fit its schema", detail)
+
+    async def read(self, prior: Value) -> Reply:
+        try:
+            await self._start(prior).read(self._context)
+        except Exception as error:
+            return self._reply(NULL) if is_only(error, Gone) else self._failed(error, "read")
+        return self._result(prior, "read")
+
+    async def read_data(self, config: Value) -> Reply:
+        planned = plan_object(self._shape, config)
+        try:
+            await self._start(planned).read(self._context)
+        except Exception as error:
+            return self._failed(error, "read")
+        return self._result(planned, "read")
+
+    async def import_(self, import_id: str) -> Reply:
+        blank = unknown_as_null(plan_object(self._shape, empty_value(self._shape.block)))
+        try:
+            await self._start(blank).import_(self._context, import_id)
+        except Exception as error:
+            return self._reply(NULL) if is_only(error, Gone) else self._failed(error, "import_")
+        return self._result(blank, "import_")
+
+    async def plan(self, prior: Value, config: Value) -> Reply:
+        reply = Reply(plan_object(self._shape, config, prior))
+        if self._cls.plan is not Resource.plan:
+            reply = await self._modify(prior, config, reply.value)
+        if self._shape.replaces and not (prior.is_null or reply.value.is_null):
+            reply.requires_replace = [
+                *replace_paths(self._shape, prior, reply.value),
+                *reply.requires_replace,
+            ]
+        return reply
+
+    async def create(self, planned: Value, checkpoint: Checkpoint) -> Reply:
+        instance = self._start(planned)
+        self._allow_checkpoints(planned, checkpoint)
+        try:
+            await instance.create(self._context)
+        except Exception as error:
+            return self._reply(self._half_made(planned), explain(error, self._shape, "create"))
+        except asyncio.CancelledError:
+            # The call stays in doubt, but an id that is known by now is worth keeping.
+            if not (value := self._half_made(planned)).is_null:
+                with suppress(Exception):
+                    await checkpoint(value)
+            raise
+        finally:
+            self._context._checkpoint = None
+        return self._result(planned, "create")
+
+    async def update(self, prior: Value, planned: Value, checkpoint: Checkpoint) -> Reply:
+        # What the update may change starts as it was, so that neither code nor a checkpoint finds a hole.
+        keys = [field.key for field in self._shape.computed if not planned.data[field.key].is_known]
+        planned = with_entries(planned, {key: prior.data[key] for key in keys})
+        instance = self._start(planned, prior)
+        self._allow_checkpoints(planned, checkpoint)
+        try:
+            await instance.update(self._context, self._shape.decode(prior))
+        except Exception as error:
+            # With no object in the reply, the state keeps the prior one or the last checkpoint.
+            return self._reply(NULL, explain(error, self._shape, "update"))
+        finally:
+            self._context._checkpoint = None
+        return self._result(planned, "update")
+
+    async def delete(self, prior: Value) -> Reply:
+        try:
+            await self._start(prior).delete(self._context)
+        except Exception as error:
+            if not is_only(error, Gone):
+                return self._reply(NULL, explain(error, self._shape, "delete"))
+        return self._reply(NULL)
+
+    async def _modify(self, prior: Value, config: Value, planned: Value) -> Reply:
+        shape, plain = self._shape, self._context
+        context = self._context = PlanContext(plain._host, plain._provider, plain._address, shape, planned)
+        try:
+            await self._start(planned, prior).plan(context, None if prior.is_null else shape.decode(prior))
+        except Exception as error:
+            if not is_only(error, NotKnown):
+                return self._failed(error, "plan")
+        out = Encoding(planning=True)
+        values = dict(shape.encode(self._instance, planned, out).data)
+        # The modifier may have changed the inputs of attributes that it did not set itself.
+        untouched = []
+        for field in left_to_provider(shape, config):
+            if field in context._recomputed:
+                values[field.key] = unknown(field.codec.type)
+            elif values[field.key] == planned.data[field.key]:
+                untouched.append(field)
+        settle_computed(shape, values, prior, untouched)
+        reply = self._reply(shape.value_of(values), self._misfits(out, "plan"))
+        paths: list[Path] = [(key,) for field in context._replacing for key in field.parts]
+        reply.requires_replace = paths
+        return reply
+
+    def _start(self, value: Value, *others: Value) -> Any:
+        self._given = [value, *others]
+        self._instance = self._shape.decode(value)
+        return self._instance
+
+    def _from_state(self, attributes: dict[str, Any]) -> Value:
+        return from_json(self._shape.adapt(attributes), self._shape.block.type)
+
+    def _allow_checkpoints(self, planned: Value, checkpoint: Checkpoint) -> None:
+        async def record() -> None:
+            self._checkpointed = True
+            await checkpoint(self._so_far(planned))
+
+        self._context._checkpoint = record
+
+    def _so_far(self, like: Value) -> Value:
+        return self._shape.encode(self._instance, like, Encoding())
+
+    def _half_made(self, planned: Value) -> Value:
+        """Null unless a create shows that something exists: by a checkpoint, or by a computed attribute."""
+        value = self._so_far(planned)
+        found = (value_at(value, path) or NULL for path in unknown_paths(planned))
+        return value if self._checkpointed or not all(each.is_null for each in found) else NULL
+
+    def _result(self, like: Value, method: str) -> Reply:
+        out = Encoding()
+        value = self._shape.encode(self._instance, like, out)
+        return self._reply(value, self._misfits(out, method))
+
+    def _misfits(self, out: Encoding, method: str) -> list[Diagnostic]:
+        return [
+            Diagnostic(f"{self._cls.__name__}.{method} left an invalid attribute", problem)
+            for problem in dict.fromkeys(out.problems)
+        ]
+
+    def _failed(self, error: Exception, method: str) -> Reply:
+        """For calls that change nothing, where a stop is no failure."""
+        if is_only(error, Stopped):
+            raise Stopped from None
+        return self._reply(NULL, explain(error, self._shape, method))
+
+    def _refuse(self, summary: str, detail: str) -> Reply:
+        return self._reply(NULL, [Diagnostic(summary, detail)])
+
+    def _reply(self, value: Value, problems: Sequence[Diagnostic] = ()) -> Reply:
+        if not (problems or self._context._warnings):
+            return Reply(value)
+        seen = self._given if self._instance is None else [*self._given, self._so_far(self._given[0])]
+        secrets = [mark_sensitive(self._shape.block, each) for each in seen]
+        found = scrubbed([*self._context._warnings, *problems], self._secrets, *secrets)
+        return Reply(value, diagnostics=found)

@@ -1,0 +1,146 @@
+"""What a provider's or provisioner's method can ask of the run that calls it."""
+
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic
+
+from asyncengine.diagnostics import Diagnostic, warning
+from asyncengine.graph.stop import StopContext
+from asyncengine.providers.protocol import Host
+from asyncengine.providers.provisioner import Output
+from asyncengine.sdk.shape import Field, Shape
+from asyncengine.values.python import to_python
+from asyncengine.values.value import Value
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from asyncengine.sdk.classes import Provider
+
+    # The default lets a bare `Context` pass a strict type checker.
+    P = TypeVar("P", bound=Provider, covariant=True, default=Provider)
+else:
+    from typing import TypeVar
+
+    P = TypeVar("P", covariant=True)
+
+
+class Stop:
+    """Says that the run should end early. Awaiting it returns once that is so."""
+
+    def __init__(self, stop: StopContext) -> None:
+        self._stop = stop
+
+    @property
+    def requested(self) -> bool:
+        return self._stop.requested
+
+    async def wait(self) -> None:
+        await self._stop.wait()
+
+    async def sleep(self, seconds: float) -> None:
+        """For polling. A stop cuts it short with an exception, which ends the call as stopped."""
+        await self._stop.sleep(seconds)
+        self._stop.check()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.wait().__await__()
+
+
+class _InRun:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The workspace's environment. `os.environ` is the host program's, which every tenant shares."""
+        return MappingProxyType(self._host.env)
+
+    @property
+    def directory(self) -> Path:
+        """The workspace's folder, which relative paths start from."""
+        return self._host.directory
+
+    @property
+    def stop(self) -> Stop:
+        return Stop(self._host.stop)
+
+
+class Context(_InRun, Generic[P]):
+    """Annotate it as `Context[Acme]`, and `provider` has that type."""
+
+    def __init__(self, host: Host, provider: Callable[[], P], address: object = "") -> None:
+        super().__init__(host)
+        self._provider = provider
+        self._address = address
+        self._checkpoint: Callable[[], Awaitable[None]] | None = None
+        self._warnings: list[Diagnostic] = []
+
+    @property
+    def provider(self) -> P:
+        """The configured provider, inside its lifespan."""
+        return self._provider()
+
+    @property
+    def address(self) -> str:
+        """Such as `module.a.acme_redis.main[0]`; empty in a lifespan."""
+        return str(self._address)
+
+    async def checkpoint(self) -> None:
+        """Makes the resource durable as it is now. It does nothing outside `create` and `update`."""
+        if self._checkpoint:
+            await self._checkpoint()
+
+    def warn(self, summary: str, detail: str = "") -> None:
+        self._warnings.append(warning(summary, detail))
+
+
+class PlanContext(Context[P]):
+    """The context of `Resource.plan`. Attributes go by their Python names."""
+
+    def __init__(
+        self, host: Host, provider: Callable[[], P], address: object, shape: Shape, planned: Value
+    ) -> None:
+        super().__init__(host, provider, address)
+        self._shape = shape
+        self._planned = planned
+        self._replacing: list[Field] = []
+        self._recomputed: list[Field] = []
+
+    def is_known(self, attribute: str) -> bool:
+        """Whether all of it was known when `plan` was called."""
+        return all(self._planned.data[key].is_wholly_known for key in self._field(attribute).parts)
+
+    def replace(self, attribute: str) -> None:
+        """Makes this attribute's change, if it has one, force a new object."""
+        self._replacing.append(self._field(attribute))
+
+    def recompute(self, attribute: str) -> None:
+        """Makes a computed attribute unknown, so that the apply sets it."""
+        field = self._field(attribute)
+        if not field.options.computed:
+            raise ValueError(f"{field.label} is not computed")
+        self._recomputed.append(field)
+
+    def _field(self, attribute: str) -> Field:
+        if attribute not in self._shape.fields:
+            raise ValueError(f'{self._shape.cls.__name__} has no attribute "{attribute}"')
+        return self._shape.fields[attribute]
+
+
+class ProvisionerContext(_InRun):
+    def __init__(self, host: Host, connection: Value | None, output: Output) -> None:
+        super().__init__(host)
+        self._connection = connection
+        self._output = output
+
+    @property
+    def connection(self) -> Mapping[str, Any] | None:
+        """The arguments of the `connection` block, if there is one."""
+        return None if self._connection is None else dict(to_python(self._connection))
+
+    async def output(self, text: str) -> None:
+        """Shows the text as the provisioner's output."""
+        for line in text.splitlines():
+            await self._output(line)

@@ -1,0 +1,234 @@
+"""Turns a class statement into a shape, and refuses a wrong one there and then."""
+
+import inspect
+import re
+from collections.abc import Collection as Names
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, get_origin
+
+from asyncengine.diagnostics import did_you_mean
+from asyncengine.sdk.annotations import Namespace, codec_for, mixed_blocks
+from asyncengine.sdk.codecs import Anything, Codec, Collection, Encoding
+from asyncengine.sdk.errors import NotKnown
+from asyncengine.sdk.options import ANY_ARGUMENT, NO_DEFAULT, Options
+from asyncengine.sdk.shape import POSITION, Field, Nested, Shape, nesting_of, shape_inside
+from asyncengine.values.types import Primitive
+from asyncengine.values.value import UNKNOWN_VALUE, Value
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+_CLASS_VARIABLE = re.compile(r"(\w+\.)*ClassVar\b")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What sets one of the SDK's base classes apart."""
+
+    noun: str
+    reserved: Names[str] = ()  # what the language itself reads in such a block
+    computes: bool = True
+    replaces: bool = True
+    reads_env: bool = False
+    is_block: bool = False
+
+
+class Unset:
+    """Stands in the class for each attribute, and so is reached only when an instance lacks the value."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+
+    def __get__(self, instance: object, owner: type) -> "Unset":
+        if instance is None:
+            return self
+        raise NotKnown(f"{self._label} is not known yet")
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{label}: {error}") from None
+
+
+def check_name(name: object) -> None:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise TypeError(f"{name!r} cannot be a name in a configuration. Use letters, digits, _ and -.")
+
+
+def declare(cls: type, kind: Kind, type_name: str | None = None) -> Shape:
+    if "__init__" in vars(cls):
+        raise TypeError(f"{cls.__name__} cannot have an __init__: the engine makes its instances.")
+    if type_name is not None:
+        with blaming(cls.__name__):
+            check_name(type_name)
+    fields: dict[str, Field] = {}
+    for base in reversed(cls.__mro__[1:]):
+        if inherited := vars(base).get("_sdk_shape"):
+            fields |= inherited.fields
+    own = dict(_own_fields(cls))
+    for name, value in vars(cls).items():
+        if name not in own and (name in fields or isinstance(value, Options)):
+            raise TypeError(
+                f"{cls.__name__}.{name} needs an annotation, and a name that starts with a letter."
+            )
+    for name, field in own.items():
+        setattr(cls, name, Unset(field.label))
+    shape = Shape(cls, fields | own, kind.is_block, type_name)
+    _check_names(shape, kind)
+    for field in shape.fields.values():
+        with blaming(field.label):
+            _check_when(field, shape)
+    _check_options(shape, kind)
+    check_method(cls, "validate", (), awaited=False)
+    return shape
+
+
+def check_method(cls: type, name: str, parameters: tuple[str, ...], *, awaited: bool = True) -> None:
+    method = getattr(cls, name)
+    first = "cls" if name == "upgrade" else "self"
+    wanted = f"{'async ' * awaited}def {name}({', '.join((first, *parameters))})"
+    try:
+        inspect.signature(method).bind(*parameters, *[first] * (first == "self"))
+    except TypeError:
+        fits = False
+    else:
+        # A decorator may well wrap a coroutine function in a plain one.
+        fits = awaited == any(map(inspect.iscoroutinefunction, (method, inspect.unwrap(method))))
+    if not fits:
+        decorator = "@classmethod " * (first == "cls")
+        raise TypeError(f"{cls.__name__}.{name} must be declared as `{decorator}{wanted}`.")
+
+
+def _own_fields(cls: type) -> Iterator[tuple[str, Field]]:
+    outer = Namespace.of_class_statement()
+    inner_classes = {name: each for name, each in vars(cls).items() if isinstance(each, type)}
+    namespace = Namespace(outer.globals, outer.locals | inner_classes)
+    for name, annotation in inspect.get_annotations(cls).items():
+        if name.startswith("_") or _is_class_variable(annotation):
+            continue
+        label = f"{cls.__name__}.{name}"
+        with blaming(label):
+            given = vars(cls).get(name, NO_DEFAULT)
+            if any(inspect.isroutine(getattr(each, name, None)) for each in cls.__mro__):
+                raise TypeError(f'a method has this name. Write {name}_: ... = attribute(name="{name}").')
+            options = given if isinstance(given, Options) else Options(default=given)
+            field = _field(name, label, namespace.resolve(annotation), options)
+        yield name, field
+
+
+def _is_class_variable(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return bool(_CLASS_VARIABLE.match(annotation))
+    return annotation is ClassVar or get_origin(annotation) is ClassVar
+
+
+def _field(name: str, label: str, annotation: Any, options: Options) -> Field:
+    if options.validate and (not callable(options.validate) or inspect.iscoroutinefunction(options.validate)):
+        raise TypeError("validate= takes a plain function.")
+    if shapes := mixed_blocks(annotation):
+        field = Field(name, label, options, _mixed_parts(shapes, options))
+    else:
+        codec = codec_for(annotation)
+        inner = shape_inside(codec)
+        field = Field(name, label, options, {options.name or (inner and inner.type_name) or name: codec})
+    for key in field.parts:
+        check_name(key)
+    if field.is_block:
+        _check_block(field)
+        return field
+    _check_buried_object(field)
+    if options.env and not isinstance(field.codec.type, Primitive):
+        raise TypeError("env= suits only a string, number or bool.")
+    if isinstance(field.codec, Anything) and options.default is NO_DEFAULT and not options.computed:
+        # `Any` takes in None, but only a default or `| None` makes it optional.
+        field.codec.nullable = field.codec.nullable and annotation is not Any
+    return replace(field, default=_default(field))
+
+
+def _mixed_parts(shapes: list[Shape], options: Options) -> Mapping[str, Codec]:
+    if options.name:
+        raise TypeError("these blocks are named by their classes' type=, so name= has no use.")
+    parts = {}
+    for shape in shapes:
+        name = shape.cls.__name__
+        if shape.type_name is None or shape.type_name in parts:
+            raise TypeError(
+                f'each block in the list needs a name of its own: class {name}(Block, type="...").'
+            )
+        if POSITION in shape.block.type.attributes:
+            raise TypeError(f'{name} cannot have a "{POSITION}", since the order is kept under that name.')
+        parts[shape.type_name] = Collection(list, Nested(replace(shape, positioned=True)))
+    return parts
+
+
+def _check_block(field: Field) -> None:
+    options, codec = field.options, field.codec
+    if options.computed or options.sensitive or options.env:
+        raise TypeError("a Block cannot be computed or sensitive, or have env=. Use an Object.")
+    if isinstance(codec, Collection) and codec.nullable:
+        raise TypeError("where no block is written the collection is empty, so leave out `| None`.")
+    nothing = codec.kind() if isinstance(codec, Collection) else None if codec.nullable else NO_DEFAULT
+    if options.default is not NO_DEFAULT and options.default != nothing:
+        raise TypeError("a Block cannot have a default. Give its attributes defaults.")
+
+
+def _check_buried_object(field: Field) -> None:
+    """Below a second collection a schema has only types, and no word for a default or a secret."""
+    inner = shape_inside(field.codec)
+    if inner is None or nesting_of(field.codec):
+        return
+    for each in inner.all_fields():
+        if each.default is not None or each.options.computed or each.options.sensitive:
+            raise TypeError(
+                f"{each.label} is inside two collections, where nothing can be computed or sensitive, or "
+                "have a default. Put an Object between the two."
+            )
+
+
+def _default(field: Field) -> Value | None:
+    if field.options.default is NO_DEFAULT:
+        return None
+    out = Encoding()
+    value = field.codec.encode(field.options.default, UNKNOWN_VALUE, out, "the default")
+    if out.problems:
+        raise TypeError(out.problems[0] + " Add `| None`." * (field.options.default is None))
+    return None if value.is_null else value
+
+
+def _check_names(shape: Shape, kind: Kind) -> None:
+    taken: dict[str, str] = {}
+    for field in shape.fields.values():
+        with blaming(field.label):
+            for key in field.parts:
+                if key in kind.reserved or (key == "dynamic" and field.is_block):
+                    raise TypeError(f'the language keeps the name "{key}" for itself in {kind.noun}.')
+                if taken.setdefault(key, field.label) != field.label:
+                    raise TypeError(f'{taken[key]} is called "{key}" too.')
+            if field.is_block and kind.noun == "an Object":
+                raise TypeError("an Object cannot hold a Block.")
+    if sum(len(field.parts) > 1 for field in shape.fields.values()) > 1:
+        raise TypeError(f"{shape.cls.__name__} can have only one list of several block types.")
+
+
+def _check_when(field: Field, shape: Shape) -> None:
+    for name in field.options.when:
+        if name == field.name:
+            raise TypeError("when= cannot name the attribute itself.")
+        if name != ANY_ARGUMENT and name not in shape.fields:
+            hint = did_you_mean(str(name), shape.fields)
+            raise TypeError(f'when= names "{name}", which {shape.cls.__name__} does not have.{hint}')
+
+
+def _check_options(shape: Shape, kind: Kind) -> None:
+    for field in shape.all_fields():
+        options = field.options
+        with blaming(field.label):
+            if options.computed and not kind.computes:
+                raise TypeError(f"nothing is computed in {kind.noun}.")
+            if (options.replaces or options.when) and not kind.replaces:
+                raise TypeError(f"replaces= and when= have no meaning in {kind.noun}.")
+            if options.env and not kind.reads_env:
+                raise TypeError("env= is for a provider's own arguments. Elsewhere, read context.env.")

@@ -1,0 +1,232 @@
+import asyncio
+import uuid
+
+import anyio
+import pytest
+
+from asyncengine import ApplyError
+from asyncengine.sdk import Gone, Provider, attribute, computed
+from tests.support.sdk import Bench, Inert, resource
+
+pytestmark = pytest.mark.anyio
+A = "t_thing.a"
+ID = uuid.UUID(int=1)
+
+
+class Base(Inert):
+    size: int = 1
+    id: str = computed()
+    port: int = computed(when=["size"])
+
+    async def create(self, context):
+        self.id, self.port = "id", 1
+
+
+def thing(**methods):
+    return type("Thing", (Base,), methods, type="t_thing")
+
+
+async def is_tainted(bench):
+    return (await bench.changes(resource()))[A].action.replaces
+
+
+async def test_a_create_that_made_nothing_leaves_nothing():
+    async def create(self, context):
+        raise KeyError("quota")
+
+    bench = Bench(thing(create=create))
+    [problem] = (await bench.failure(resource())).diagnostics
+    assert (problem.address, str(problem.range), problem.summary) == (A, "main.tf:1", "Thing.create failed")
+    assert problem.detail.startswith("KeyError: 'quota' (at test_failures.py:")
+    assert await bench.addresses() == ()
+
+
+@pytest.mark.parametrize("sets_id", [True, False])
+async def test_a_create_that_fails_after_its_id_or_a_checkpoint_leaves_a_tainted_object(sets_id):
+    async def create(self, context):
+        if sets_id:
+            self.id = "id"
+        else:
+            await context.checkpoint()
+        raise TimeoutError
+
+    bench = Bench(thing(create=create))
+    assert (await bench.failure(resource())).result.failed == (A,)
+    assert await bench.stored(A) == {"id": "id" if sets_id else None, "port": None, "size": 1}
+    assert await is_tainted(bench)
+    bench.use(thing())
+    assert (await bench.apply(resource())).destroyed == 1
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message", "stored"),
+    [
+        ({"id": 12, "port": 1}, "Base.id needs a str, and this int does not fit", ("12", 1)),
+        ({"id": ID, "port": "80"}, "Base.port needs an int", (str(ID), 80)),
+        ({"id": "id", "port": object()}, "Base.port needs an int", ("id", None)),
+        ({"id": "id", "port": float("inf")}, "Base.port needs an int", ("id", None)),
+        ({"id": "id", "port": None}, "None does not fit", ("id", None)),
+        ({"id": "id"}, "Base.port was not set", ("id", None)),
+        ({"id": "id", "port": 1, "size": 9}, "size has another value than was planned", ("id", 1)),
+    ],
+)
+async def test_a_wrong_attribute_still_records_the_object(attributes, message, stored):
+    async def create(self, context):
+        vars(self).update(attributes)
+
+    bench = Bench(thing(create=create))
+    assert message in str(await bench.failure(resource()))
+    found = await bench.stored(A)
+    assert (found["id"], found["port"]) == stored
+    await bench.apply("")
+    assert await bench.addresses() == ()
+
+
+@pytest.mark.parametrize(("checkpoints", "size", "port"), [(False, 1, 1), (True, 2, 2)])
+async def test_a_failed_update_keeps_the_prior_object_or_the_checkpoint(checkpoints, size, port):
+    async def update(self, context, prior):
+        self.port = 2
+        if checkpoints:
+            await context.checkpoint()
+        self.port = 3
+        raise Gone
+
+    bench = Bench(thing(update=update))
+    await bench.apply(resource())
+    assert "does not exist" in str(await bench.failure(resource("size = 2")))
+    assert await bench.stored(A) == {"id": "id", "port": port, "size": size}
+    assert await bench.changes(resource(f"size = {size}")) == {}
+
+
+@pytest.mark.parametrize("method", ["read", "delete"])
+async def test_only_gone_forgets_an_object(method):
+    async def broken(self, context):
+        raise ExceptionGroup("", [Gone(), OSError("offline")])
+
+    async def gone(self, context):
+        raise ExceptionGroup("", [Gone()])
+
+    bench = Bench(thing(**{method: broken}))
+    await bench.apply(resource())
+    assert "OSError: offline" in str(await bench.failure(""))
+    assert await bench.addresses() == (A,)
+    bench.use(thing(**{method: gone}))
+    await bench.apply("")
+    assert await bench.addresses() == ()
+
+
+@pytest.mark.parametrize("aborts", [False, True])
+async def test_a_stop_ends_a_wait_and_an_abort_leaves_the_call_in_doubt(aborts):
+    waiting = asyncio.Event()
+
+    async def create(self, context):
+        self.id = "id"
+        waiting.set()
+        await (anyio.sleep_forever() if aborts else context.stop.sleep(600))
+
+    bench = Bench(thing(create=create))
+    async with bench.workspace(resource()).start() as run:
+        await waiting.wait()
+        run.abort() if aborts else run.stop()
+        with pytest.raises(ApplyError) as caught:
+            await run.result()
+    assert caught.value.result.in_doubt == ((A,) if aborts else ())
+    assert (await bench.stored(A))["id"] == "id"
+    assert await is_tainted(bench)
+
+
+async def test_a_checkpoint_is_durable_while_the_call_waits_for_a_stop():
+    saved = asyncio.Event()
+
+    async def create(self, context):
+        self.id = "id"
+        await context.checkpoint()
+        saved.set()
+        await context.stop
+        self.port = int(context.stop.requested)
+
+    bench = Bench(thing(create=create))
+    async with bench.workspace(resource() + resource("size = t_thing.a.port", name="b")).start() as run:
+        await saved.wait()
+        assert await bench.stored(A) == {"id": "id", "port": None, "size": 1}
+        run.stop()
+        with pytest.raises(ApplyError) as caught:
+            await run.result()
+    assert caught.value.result.applied == (A,)
+    assert (await bench.stored(A))["port"] == 1
+
+
+async def test_diagnostics_hold_no_secret():
+    class Thing(Inert, type="t_thing"):
+        password: str = attribute(sensitive=True)
+        key: str = computed(sensitive=True, when=["password"])
+
+        async def create(self, context):
+            self.key = "old-key"
+            context.warn("Weak", self.password)
+
+        async def update(self, context, prior):
+            self.key = "new-key"
+            raise ValueError(self.password, self.key, prior.password, prior.key, context.provider.token)
+
+    class T(Provider, resources=[Thing]):
+        token: str = attribute(sensitive=True, env="TOKEN")
+
+    bench = Bench(provider=T, env={"TOKEN": "the-token"})
+    [warning] = (await bench.apply(resource('password = "old-pass"'))).warnings
+    assert (warning.address, warning.detail) == (A, "(sensitive value)")
+    error = await bench.failure(resource('password = "new-pass"'))
+    assert str(error).count("(sensitive value)") == 5
+
+
+async def test_import():
+    async def import_(self, context, id):
+        self.id = id
+
+    async def read(self, context):
+        if self.id != "there":
+            raise Gone
+        self.port = 8
+
+    bench = Bench(thing())
+    block = resource() + 'import {\nto = t_thing.a\nid = "%s"\n}'
+    assert "cannot be imported" in str(await bench.failure(block % "there"))
+    bench.use(thing(import_=import_, read=read))
+    assert "Nothing to import" in str(await bench.failure(block % "missing"))
+    result = await bench.apply(block % "there")
+    assert (result.imported, result.added, result.changed) == (1, 0, 0)
+    assert await bench.stored(A) == {"id": "there", "port": 8, "size": 1}
+
+
+async def test_upgrade():
+    class First(Inert, type="t_thing"):
+        size: str
+        dropped: int = 1
+
+    class Grown(Inert, type="t_thing"):
+        size: str
+        added: bool = True
+
+    class Unversioned(Inert, type="t_thing"):
+        size: list[int]
+
+    class Unprepared(Unversioned, type="t_thing", version=2):
+        pass
+
+    class Second(Unprepared, type="t_thing"):
+        @classmethod
+        async def upgrade(cls, context, version, attributes):
+            return {"size": [version, *map(int, attributes.pop("size").split("x"))]}
+
+    bench = Bench(First)
+    await bench.apply(resource('size = "3x4"'))
+    bench.use(Grown)
+    assert await bench.changes(resource('size = "3x4"')) == {}
+    text = resource("size = [0, 3, 4]")
+    for cls, message in [(Unversioned, "needs a higher version="), (Unprepared, "has no upgrade method")]:
+        bench.use(cls)
+        assert message in str(await bench.failure(text))
+    bench.use(Second)
+    for _ in range(2):
+        assert (await bench.apply(text)).applied == ()
+    assert await bench.stored(A) == {"size": [0, 3, 4]}
