@@ -15,8 +15,8 @@ from asyncengine.operations.blueprint.items import ResourceItem
 from asyncengine.operations.evaluation.conditions import check_conditions
 from asyncengine.operations.evaluation.context import Context, diagnostics_of
 from asyncengine.operations.evaluation.scope import Scope
-from asyncengine.operations.secrets import scrubbed
 from asyncengine.providers.protocol import Provider, Reply, Subject
+from asyncengine.providers.secrets import scrubbed
 from asyncengine.schema.blocks import ResourceSchema
 from asyncengine.schema.values import mark_sensitive, write_only_paths
 from asyncengine.values.convert import ConversionError, convert
@@ -48,6 +48,10 @@ class Instance:
     @property
     def nothing(self) -> Value:
         return null(self.schema.block.type)
+
+    @property
+    def creates_first(self) -> bool:
+        return self.item in self.context.creating_first
 
     async def config(self) -> Value:
         assert self.item is not None

@@ -10,7 +10,7 @@ from asyncengine.operations.blueprint.items import ProvisionerStep
 from asyncengine.operations.evaluation.context import diagnostics_of
 from asyncengine.operations.evaluation.scope import Scope
 from asyncengine.operations.lifecycle.instance import Instance
-from asyncengine.operations.secrets import scrubbed
+from asyncengine.providers.secrets import scrubbed
 from asyncengine.values.marks import unmarked
 from asyncengine.values.value import NULL, Value
 
@@ -58,8 +58,8 @@ async def _run(
         await step.provisioner.provision(context.runtime.host, unmarked(config), plain_connection, output)
     except Stopped:
         raise
-    except Exception:
-        if config.deep_marks:
-            error = ProviderError.of(f'The provisioner "{block.type}" failed', _HIDDEN)
+    except Exception as caught:
+        hidden = ProviderError.of(f'The provisioner "{block.type}" failed', _HIDDEN)
+        error = hidden if config.deep_marks else caught
         return tuple(scrubbed(diagnostics_of(error, instance.address, block.range), connection or NULL))
     return ()
