@@ -101,7 +101,7 @@ names = ["x"]
 )
 def test_a_profile(tmp_path, saved):
     (tmp_path / "p.toml").write_bytes(saved.encode())
-    profile = read_profile(tmp_path / "p.toml")
+    profile = read_profile(tmp_path / "p.toml", "p.toml")
     assert (profile.parallelism, profile.max_time) == ((2, 10), 3600)
     assert profile.limits == (Limit("a", concurrency=2),)
     assert profile.values == {"data.a.b": {"names": ["x"]}}
@@ -133,4 +133,4 @@ def test_a_profile(tmp_path, saved):
 def test_a_fault_in_a_profile_is_placed(tmp_path, old, new, complaint):
     (tmp_path / "p.toml").write_text(PROFILE.replace(old, new))
     with pytest.raises(ConfigurationError, match=re.escape(f"p.toml{complaint}")):
-        read_profile(tmp_path / "p.toml")
+        read_profile(tmp_path / "p.toml", "p.toml")

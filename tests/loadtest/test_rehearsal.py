@@ -145,10 +145,12 @@ def test_an_installed_plugin_gives_its_schema_and_nothing_else(tmp_path, plugin_
     (tmp_path / "main.tf").write_text(source % "")
     assert sweep(tmp_path, 1).schemas == {"hashicorp/local": "inferred (provider not installed)"}
     anyio.run(init)
-    monkeypatch.delattr(PluginFactory, "start")
+    started = []
+    monkeypatch.setattr(PluginFactory, "start", lambda *arguments: started.append(arguments))
     result = sweep(tmp_path, 1, env=dict(os.environ))
     assert result.schemas["hashicorp/local"].startswith("plugin ")
     assert figure(result) == [10]
+    assert started == []
     assert not (tmp_path / "made.txt").exists()
     (tmp_path / "main.tf").write_text(source % "colour = 1")
     with pytest.raises(ConfigurationError, match="colour"):

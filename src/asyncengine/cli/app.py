@@ -12,12 +12,21 @@ from typing import Any
 import typer
 
 from asyncengine.cli.command import Command, UsageError
-from asyncengine.cli.commands import about, changing, inspecting, installing, reading, state, workspaces
+from asyncengine.cli.commands import (
+    about,
+    changing,
+    inspecting,
+    installing,
+    measuring,
+    reading,
+    state,
+    workspaces,
+)
 from asyncengine.cli.options import Options
 
 COMMANDS = {
     each.name: each
-    for module in (installing, changing, reading, inspecting, state, workspaces, about)
+    for module in (installing, changing, reading, inspecting, state, workspaces, measuring, about)
     for each in vars(module).values()
     if isinstance(each, Command)
 }

@@ -38,7 +38,10 @@ class Invocation(Input):
         self.terminal = terminal
         self.view = view
         self.progress = Progress(view)
-        self.engine = Engine(hooks=[self.progress], grace_seconds=options.grace)
+        self.engine = Engine(
+            hooks=[self.progress], limits=options.limit, retries=options.retry, grace_seconds=options.grace
+        )
+        self.engine._shared.catalog.discover(options.provider, options.directory)
         refused = os.environ.get("TF_INPUT", "").lower() in ("0", "f", "false")
         self.can_ask = options.input and not options.json and not refused
         self._signals = 0

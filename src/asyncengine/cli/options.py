@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from asyncengine.operations.scheduling import Limit, Retry
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)"
@@ -40,6 +44,18 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return choice
 
 
+def parser_in(module: str, name: str) -> Callable[[str], Any]:
+    """A parser that raises ValueError, imported only if its flag is given."""
+
+    def parse(text: str) -> Any:
+        try:
+            return getattr(import_module(module), name)(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return parse
+
+
 @dataclass(frozen=True)
 class Flag:
     """Without a `value` it is a switch. One whose default is `()` may be repeated."""
@@ -47,6 +63,18 @@ class Flag:
     help: str
     value: str = ""
     parse: Callable[[str], Any] = str
+
+
+_LIMIT = Flag(
+    "Cap calls at once or by rate: aws_instance=4, aws_route53_*=5/s, aws:*=20,10/s.",
+    "TYPES=CAP",
+    parser_in("asyncengine.api.notation", "parse_limit"),
+)
+_RETRY = Flag(
+    "Retry calls whose errors match. Add ,attempts=5 ,wait=1s..1m ,types=aws_* or ,creates.",
+    "REGEX",
+    parser_in("asyncengine.api.notation", "parse_retry"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,6 +89,7 @@ class Options:
     consolidate_errors: Annotated[bool, Flag("Show errors that share a title once.")] = False
     var: Annotated[Sequence[str], Flag("Give a variable a value.", "NAME=VALUE")] = ()
     var_file: Annotated[Sequence[str], Flag("Read variables from a file.", "FILE")] = ()
+    provider: Annotated[Sequence[str], Flag("Use a provider written in Python.", "SOURCE=module:Class")] = ()
 
     json: Annotated[bool, Flag("Print JSON, and ask nothing.")] = False
     input: Annotated[bool, Flag("Ask for what is missing.")] = True
@@ -75,6 +104,8 @@ class Options:
 
     parallelism: Annotated[int, Flag("Calls to run at once; 10 by default.", "N", positive)] = 10
     grace: Annotated[float, Flag("Abort this long after a stop; 2m by default.", "DURATION", duration)] = 120
+    limit: Annotated[Sequence["Limit"], _LIMIT] = ()
+    retry: Annotated[Sequence["Retry"], _RETRY] = ()
 
     target: Annotated[Sequence[str], Flag("Only this, and what it needs.", "ADDRESS")] = ()
     target_file: Annotated[Sequence[str], Flag("Read targets, one a line.", "FILE")] = ()
@@ -87,13 +118,24 @@ class Options:
 
     auto_approve: Annotated[bool, Flag("Do not ask for approval.")] = False
     fail_fast: Annotated[bool, Flag("Stop at the first failure.")] = False
+    trace: Annotated[str | None, Flag("Record the timing, for report and loadtest.", "FILE")] = None
+    durations: Annotated[str | None, Flag("Start first what was slow in this trace.", "TRACE")] = None
 
 
-EVERYWHERE = ("var", "var_file", "no_color", "compact_warnings", "consolidate_warnings", "consolidate_errors")
+EVERYWHERE = (
+    "var",
+    "var_file",
+    "provider",
+    "no_color",
+    "compact_warnings",
+    "consolidate_warnings",
+    "consolidate_errors",
+)
 LOCKING = ("lock", "lock_timeout")
 STATE_FILES = ("state", "state_out", "backup")
-RUNNING = ("input", "parallelism", "grace", *LOCKING, *STATE_FILES)
+LIMITING = ("limit", "retry")
+RUNNING = ("input", "parallelism", "grace", *LIMITING, *LOCKING, *STATE_FILES)
 SELECTING = ("target", "target_file", "exclude", "exclude_file")
 PLANNING = (*RUNNING, *SELECTING, "refresh", "json", "concise", "show_sensitive")
 MODES = ("replace", "destroy", "refresh_only")
-APPLYING = ("auto_approve", "fail_fast")
+APPLYING = ("auto_approve", "fail_fast", "trace", "durations")

@@ -4,9 +4,11 @@ The parsers serve flags and profile files alike. Each raises ValueError with a s
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 from asyncengine.api.notation import parse_count, parse_duration, parse_rate
 from asyncengine.operations.scheduling import Limit, Retry
@@ -28,6 +30,23 @@ class Profile:
     values: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by pattern, then attribute
     max_time: float | None = None
 
+    def overlaid(
+        self, *, rules: Sequence[Behavior], limits: Sequence[Limit], retries: Sequence[Retry], **settings: Any
+    ) -> Self:
+        """With the flags, which win. A latency for `*` is the general one, so narrower rules still hold."""
+        general = [each for each in rules if each.match == "*" and each.latency]
+        narrow_last = sorted(
+            (each for each in rules if each not in general), key=lambda each: each.match != "*"
+        )
+        given = {"latency": general[-1].latency if general else None, **settings}
+        return replace(
+            self,
+            rules=(*self.rules, *narrow_last),
+            limits=(*self.limits, *limits),
+            retries=(*retries, *self.retries),
+            **{name: value for name, value in given.items() if value is not None},
+        )
+
 
 def rule(match: str = "*", operations: tuple[str, ...] = OPERATIONS, **effects: Any) -> Behavior:
     return Behavior(match, operations=operations, **effects)
@@ -35,6 +54,12 @@ def rule(match: str = "*", operations: tuple[str, ...] = OPERATIONS, **effects: 
 
 def parse_settings(text: str) -> tuple[int, ...]:
     return tuple(sorted({parse_count(each.strip()) for each in text.split(",")}))
+
+
+def parse_seed(text: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,20}", text):
+        raise ValueError(f'"{text}" is not a whole number.')
+    return int(text)
 
 
 def parse_latency(text: str) -> Latency:
@@ -75,3 +100,15 @@ def _number(text: str, most: float) -> float:
 
 
 EFFECTS = {"latency": parse_latency, "failure_rate": parse_failure_rate, "throttle": parse_throttle}
+
+
+def _parse_rule(effect: str, text: str) -> Behavior:
+    """`[PATTERN=]VALUE`. An instance's key may hold a "=", and a value never does."""
+    pattern, _, value = text.rpartition("=")
+    settings: dict[str, Any] = {effect: EFFECTS[effect](value)}
+    return rule(pattern or "*", **settings)
+
+
+parse_latency_rule = partial(_parse_rule, "latency")
+parse_failure_rule = partial(_parse_rule, "failure_rate")
+parse_throttle_rule = partial(_parse_rule, "throttle")

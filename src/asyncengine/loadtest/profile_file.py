@@ -10,7 +10,15 @@ from typing import Any, TypeVar
 from asyncengine.api.notation import parse_duration, parse_limit, parse_retry
 from asyncengine.diagnostics import SourceFile, SourceRange, did_you_mean
 from asyncengine.errors import ConfigurationError
-from asyncengine.loadtest.profile import EFFECTS, OPERATIONS, Profile, parse_latency, parse_settings, rule
+from asyncengine.loadtest.profile import (
+    EFFECTS,
+    OPERATIONS,
+    Profile,
+    parse_latency,
+    parse_seed,
+    parse_settings,
+    rule,
+)
 from asyncengine.syntax.api import decode_source
 from asyncengine.testing import Behavior
 from asyncengine.values.python import from_python
@@ -21,15 +29,15 @@ _INVALID = "Invalid profile"
 _MOST_BYTES = 4 * 1024 * 1024
 
 
-def read_profile(path: Path) -> Profile:
-    file = _read(path)
+def read_profile(path: Path, name: str) -> Profile:
+    file = _read(path, name)
     document = _parse(file)
     tables = document.pop("rule", [])
     with _blaming(file, "rule"):
         if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
             raise ValueError("Write each rule under a [[rule]] header.")
     settings = _checked(file, document, _SETTINGS, 0)
-    general = {name: settings.pop(name) for name in ("failure_rate", "throttle") if name in settings}
+    general = {key: settings.pop(key) for key in ("failure_rate", "throttle") if key in settings}
     rules = [rule(**general)] if general else []
     starts = [found.start() for found in re.finditer(r"^[ \t]*\[\[\s*rule\s*\]\]", file.text, re.MULTILINE)]
     for number, table in enumerate(tables):
@@ -37,15 +45,15 @@ def read_profile(path: Path) -> Profile:
     return Profile(rules=tuple(rules), **settings)
 
 
-def _read(path: Path) -> SourceFile:
+def _read(path: Path, name: str) -> SourceFile:
     try:
         with path.open("rb") as stream:
             data = stream.read(_MOST_BYTES + 1)
     except OSError as error:
-        raise ConfigurationError.of("Cannot read the profile", f"{path}: {error.strerror}.") from None
+        raise ConfigurationError.of("Cannot read the profile", f"{name}: {error.strerror}.") from None
     if len(data) > _MOST_BYTES:
-        raise ConfigurationError.of(_INVALID, f"{path} is larger than {_MOST_BYTES >> 20} MiB.")
-    return decode_source(str(path), data)
+        raise ConfigurationError.of(_INVALID, f"{name} is larger than {_MOST_BYTES >> 20} MiB.")
+    return decode_source(name, data)
 
 
 def _parse(file: SourceFile) -> dict[str, Any]:
@@ -107,12 +115,6 @@ def _each(parse: Callable[[str], T]) -> Callable[[Any], tuple[T, ...]]:
     return lambda value: tuple(map(_one(parse), value if isinstance(value, list) else [value]))
 
 
-def _seed(value: Any) -> int:
-    if type(value) is not int:
-        raise ValueError("It takes a whole number.")
-    return value
-
-
 def _operations(value: Any) -> tuple[str, ...]:
     names = _each(str)(value)
     if not names or not set(names) <= set(OPERATIONS):
@@ -136,7 +138,7 @@ _EFFECTS: dict[str, Parser] = {name: _one(parse) for name, parse in EFFECTS.item
 _RULE: dict[str, Parser] = {"match": _text, "operations": _operations, **_EFFECTS, "error": _text}
 _SETTINGS: dict[str, Parser] = {
     "parallelism": lambda value: parse_settings(",".join(_each(str)(value))),
-    "seed": _seed,
+    "seed": _one(parse_seed),
     **_EFFECTS,
     "provisioner_latency": _one(parse_latency),
     "limits": _each(parse_limit),

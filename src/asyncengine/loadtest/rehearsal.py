@@ -8,6 +8,7 @@ from typing import Any
 
 from asyncengine.api.configuration import Configuration
 from asyncengine.api.engine import Engine
+from asyncengine.api.idle_limits import idle_limits
 from asyncengine.api.plan import Plan
 from asyncengine.api.results import ApplyError
 from asyncengine.api.trace import Trace
@@ -20,8 +21,10 @@ from asyncengine.loadtest.figures import Measurement, recommend
 from asyncengine.loadtest.profile import Profile, rule
 from asyncengine.loadtest.replay import Replay
 from asyncengine.loadtest.stand_ins import Schemas, StandIns
+from asyncengine.loadtest.table import format_duration
 from asyncengine.schema.blocks import ProviderSchema
-from asyncengine.testing import Behavior, Latency
+from asyncengine.testing import Behavior, Call, Latency
+from asyncengine.testing.calls import matches
 
 _INSTANT = Latency.fixed(0)
 _USUAL_LATENCY = Latency.fixed(1)
@@ -54,8 +57,24 @@ class Sweep:
 
     @property
     def meets_threshold(self) -> bool:
+        return not self.threshold_errors()
+
+    @property
+    def summary(self) -> str:
+        real = f"real time (planned in {format_duration(self.plan_seconds)})"
+        clock = real if self.scenario.real_time else "virtual time"
+        changes = f"{self.changes:,} change{'' if self.changes == 1 else 's'}"
+        return f"{changes} in {clock}, seed {self.scenario.profile.seed}"
+
+    def threshold_errors(self) -> list[Diagnostic]:
         most = self.scenario.profile.max_time
-        return most is None or any(not run.unfinished and run.trace.seconds <= most for run in self.runs)
+        best = min((run.trace.seconds for run in self.runs if not run.unfinished), default=None)
+        if most is None or (best is not None and best <= most):
+            return []
+        detail = "No setting applied every change."
+        if best is not None:
+            detail = f"The best time is {best:g}s, and the most allowed is {most:g}s."
+        return [Diagnostic("The load test missed its threshold", detail)]
 
     def to_json(self) -> dict[str, Any]:
         profile, real_time = self.scenario.profile, self.scenario.real_time
@@ -108,7 +127,11 @@ class Rehearsal:
             runs=runs,
             schemas=self._schemas.origins,
             plan_seconds=plan_seconds,
-            warnings=self._warnings(max((run.trace for run in runs), key=lambda trace: len(trace.steps))),
+            warnings=[
+                *idle_limits(self._profile.limits, plan),
+                *_idle_rules(self._profile.rules, plan),
+                *self._gaps_in_replay(max((run.trace for run in runs), key=lambda trace: len(trace.steps))),
+            ],
         )
 
     async def _apply(self, plan: Plan, parallelism: int) -> Measurement:
@@ -151,7 +174,7 @@ class Rehearsal:
                 await backend._store(workspace.name, workspace.directory).write_state(self._state)
             yield workspace
 
-    def _warnings(self, trace: Trace) -> list[Diagnostic]:
+    def _gaps_in_replay(self, trace: Trace) -> list[Diagnostic]:
         covered = self._replay.covered(trace) if self._replay else len(trace.steps)
         if covered == len(trace.steps):
             return []
@@ -160,6 +183,17 @@ class Rehearsal:
             "The others take the mean time of their type, or else the general latency."
         )
         return [warning("The replayed trace lacks some steps", detail)]
+
+
+def _idle_rules(rules: Sequence[Behavior], plan: Plan) -> list[Diagnostic]:
+    patterns = dict.fromkeys(each.match for each in rules if each.match != "*")
+    addresses = [change.address for change in plan._data.changes] if patterns else []
+    calls = [Call("create", str(each), each.resource.type, _instance=each) for each in addresses]
+    return [
+        warning("A rule applies to nothing", f'No resource in the plan matches "{pattern}".')
+        for pattern in patterns
+        if not any(matches(pattern, call) for call in calls)
+    ]
 
 
 def _refuse_unplanned_errors(error: AsyncEngineError, rules: Sequence[Behavior]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from asyncengine.addresses import Mode
 from asyncengine.api.configuration import Configuration
-from asyncengine.diagnostics import did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.repetition import MAX_INSTANCES
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, ProviderSchema, ResourceSchema
@@ -21,9 +20,6 @@ SCHEMA = ProviderSchema(resources={Mode.MANAGED: {_TYPE: ResourceSchema(BlockSch
 
 
 def generate(shape: str, size: int, seed: int) -> Configuration:
-    if shape not in SHAPES:
-        detail = f'"{shape}" is none of {", ".join(SHAPES)}.{did_you_mean(shape, SHAPES)}'
-        raise ConfigurationError.of("Invalid shape", detail)
     if not 1 <= size <= MAX_INSTANCES:
         raise ConfigurationError.of("Invalid size", f"It must be from 1 to {MAX_INSTANCES}, not {size}.")
     blocks = list(SHAPES[shape](size, seed))

@@ -30,7 +30,7 @@ async def plan(
     """Show what an apply would change."""
     made = await cli.workspace.plan(parallelism=cli.options.parallelism, **await plan_arguments(cli))
     cli.view.plan(made._data)
-    cli.view.diagnostics(made.warnings)
+    _warn(cli, made)
     if out:
         await made.save(cli.path(out))
         if not cli.options.json:
@@ -67,7 +67,7 @@ async def refresh(cli: "Invocation") -> None:
     """Bring the state up to date with the real objects."""
 
     async def warn(made: "Plan") -> bool:
-        cli.view.diagnostics(made.warnings)
+        _warn(cli, made)
         return True
 
     arguments: PlanArguments = {**await plan_arguments(cli), "mode": "refresh-only"}
@@ -123,17 +123,22 @@ async def _apply(
 ) -> "ApplyResult | None":
     """None if it failed, which has then been reported."""
     from asyncengine.api.results import ApplyError
+    from asyncengine.api.trace import Trace
+    from asyncengine.cli.outputs import check_writable
     from asyncengine.errors import ConfigurationError
 
     options, begun = cli.options, False
     if options.json and not (saved or options.auto_approve):
         raise ConfigurationError.of("Approval is needed", "With -json, give -auto-approve or a saved plan.")
+    durations = await Trace.load(cli.path(options.durations)) if options.durations else None
+    if options.trace:
+        await check_writable(cli.path(options.trace))
 
     async def approve(made: "Plan") -> bool:
         nonlocal begun
         cli.progress.hide()
         cli.view.plan(made._data, saved=saved is not None)
-        cli.view.diagnostics(made.warnings)
+        _warn(cli, made)
         if not (saved or options.auto_approve or not made.has_changes or await _approved(cli, made)):
             return False
         begun = True
@@ -141,21 +146,44 @@ async def _apply(
         return True
 
     try:
-        return await cli.workspace.apply(
+        result = await cli.workspace.apply(
             saved,
             parallelism=options.parallelism,
             fail_fast=options.fail_fast,
             approve=approve,
             converge=converge,
+            trace=bool(options.trace),
+            durations=durations,
             **arguments,
         )
     except ApplyError as error:
         cli.view.diagnostics(error.diagnostics)
         if begun:
             cli.view.unfinished(error.result)
+            await _save_trace(cli, error.result)
         return None
     finally:
         cli.progress.hide()
+    await _save_trace(cli, result)
+    return result
+
+
+async def _save_trace(cli: "Invocation", result: "ApplyResult") -> None:
+    """A failure is only a warning: the exit status tells how the apply went."""
+    from asyncengine.diagnostics import warning
+    from asyncengine.errors import ConfigurationError
+
+    try:
+        if result.trace and cli.options.trace:
+            await result.trace.save(cli.path(cli.options.trace))
+    except ConfigurationError as error:
+        cli.view.diagnostics(warning(each.summary, each.detail) for each in error.diagnostics)
+
+
+def _warn(cli: "Invocation", made: "Plan") -> None:
+    from asyncengine.api.idle_limits import idle_limits
+
+    cli.view.diagnostics([*made.warnings, *idle_limits(cli.options.limit, made)])
 
 
 async def _approved(cli: "Invocation", made: "Plan") -> bool:

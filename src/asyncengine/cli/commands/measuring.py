@@ -1,0 +1,238 @@
+"""loadtest and report."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from asyncengine.cli.command import UsageError, command
+from asyncengine.cli.options import LIMITING, Flag, duration, one_of, parser_in, positive
+
+if TYPE_CHECKING:
+    from asyncengine.api.trace import Trace
+    from asyncengine.cli.invocation import Invocation
+    from asyncengine.loadtest.figures import Measurement
+    from asyncengine.loadtest.profile import Profile
+    from asyncengine.loadtest.rehearsal import Sweep
+    from asyncengine.testing import Behavior, Latency
+
+_DEFAULT_SIZE = 100
+_HTML = Flag("Write the report, as one HTML file.", "FILE")
+_CHROME = Flag("Write Chrome's trace format, for Perfetto.", "FILE")
+
+
+def _parser(name: str) -> Callable[[str], Any]:
+    return parser_in("asyncengine.loadtest.profile", name)
+
+
+_SHAPE = Flag(
+    "Generate a graph: wide, chain, layers or random.", "SHAPE", one_of("wide", "chain", "layers", "random")
+)
+_PARALLELISM = Flag("The settings to try; 1,10,50,200 by default.", "N,N...", _parser("parse_settings"))
+_LATENCY = Flag(
+    "How long calls take: 30s, 10s..1m, normal:30s,5s or lognormal:30s,0.5.",
+    "[PATTERN=]TIME",
+    _parser("parse_latency_rule"),
+)
+_PROVISIONER_LATENCY = Flag("How long provisioners take.", "TIME", _parser("parse_latency"))
+_FAILURE_RATE = Flag(
+    "The share of calls that fail: 0.01 or 1%.", "[PATTERN=]SHARE", _parser("parse_failure_rule")
+)
+_THROTTLE = Flag(
+    "Refuse calls past a rate: 20/s, or 20/s:40 with a burst.",
+    "[PATTERN=]RATE",
+    _parser("parse_throttle_rule"),
+)
+
+
+@command("loadtest", ["json"], LIMITING)
+async def loadtest(
+    cli: "Invocation",
+    folder: Annotated[str | None, typer.Argument(metavar="FOLDER")] = None,
+    *,
+    shape: Annotated[str | None, _SHAPE] = None,
+    size: Annotated[int | None, Flag(f"Resources in it; {_DEFAULT_SIZE} by default.", "N", positive)] = None,
+    state: Annotated[
+        str | None, Flag("Start from a copy of this state file, not from nothing.", "FILE")
+    ] = None,
+    destroy: Annotated[bool, Flag("Rehearse a destroy.")] = False,
+    profile: Annotated[str | None, Flag("Read settings from TOML. Flags win over it.", "FILE")] = None,
+    parallelism: Annotated[tuple[int, ...] | None, _PARALLELISM] = None,
+    latency: Annotated[Sequence["Behavior"], _LATENCY] = (),
+    provisioner_latency: Annotated["Latency | None", _PROVISIONER_LATENCY] = None,
+    failure_rate: Annotated[Sequence["Behavior"], _FAILURE_RATE] = (),
+    throttle: Annotated[Sequence["Behavior"], _THROTTLE] = (),
+    replay: Annotated[str | None, Flag("Take each call's time from a real apply.", "TRACE")] = None,
+    durations: Annotated[str | None, Flag("Schedule as apply -durations does.", "TRACE")] = None,
+    seed: Annotated[
+        int | None, Flag("Seeds every random draw; 0 by default.", "N", _parser("parse_seed"))
+    ] = None,
+    real_time: Annotated[bool, Flag("Use the real clock, and measure the engine itself.")] = False,
+    max_time: Annotated[
+        float | None, Flag("Fail unless a setting finishes in time.", "DURATION", duration)
+    ] = None,
+    html: Annotated[str | None, _HTML] = None,
+    chrome: Annotated[str | None, _CHROME] = None,
+) -> int:
+    """Rehearse an apply against mocks, at several settings of parallelism."""
+    from asyncengine.loadtest.own_loop import rehearse
+    from asyncengine.loadtest.rehearsal import Scenario
+
+    if shape and (folder or state):
+        raise UsageError("-shape generates a graph, so it goes with neither a folder nor -state.")
+    if size and not shape:
+        raise UsageError("-size needs -shape.")
+    await _check_outputs(cli, [html, chrome], inputs=[state, profile, replay, durations])
+    settings = (await _profile(cli, profile)).overlaid(
+        rules=[*latency, *failure_rate, *throttle],
+        limits=cli.options.limit,
+        retries=cli.options.retry,
+        parallelism=parallelism,
+        provisioner_latency=provisioner_latency,
+        seed=seed,
+        max_time=max_time,
+    )
+    directory = cli.path(folder or ".")
+    scenario = Scenario(
+        **(_generated(shape, size or _DEFAULT_SIZE, settings.seed) if shape else _in_folder(cli, directory)),
+        profile=settings,
+        state=None if state is None else await _state(cli, state),
+        destroy=destroy,
+        replay=await _trace(cli, replay),
+        durations=await _trace(cli, durations),
+        real_time=real_time,
+    )
+    # As a run of the command's engine, so that a signal stops it.
+    sweep = await cli.workspace._do(lambda operation: rehearse(scenario, operation.stop, _progress(cli)))
+    _show(cli, sweep)
+    title = f"Load test: {shape or directory.resolve().name}"
+    await _draw(cli, sweep.runs, title, sweep.summary, html, chrome)
+    cli.view.diagnostics(sweep.threshold_errors())
+    return 0 if sweep.meets_threshold else 1
+
+
+@command("report", ["json"])
+async def report(
+    cli: "Invocation",
+    trace: Annotated[str, typer.Argument(metavar="TRACE")],
+    *,
+    html: Annotated[str | None, _HTML] = None,
+    chrome: Annotated[str | None, _CHROME] = None,
+) -> None:
+    """Show where the time of an apply went, from its -trace file.
+
+    With none of -html, -chrome and -json, the HTML report is written beside the trace.
+    """
+    from asyncengine.api.trace import Trace
+    from asyncengine.loadtest.figures import Measurement
+    from asyncengine.loadtest.table import render_table
+
+    run = Measurement(await Trace.load(cli.path(trace)))
+    if not (html or chrome or cli.options.json):
+        html = f"{trace.removesuffix('.json')}.html"
+    await _check_outputs(cli, [html, chrome], inputs=[trace])
+    if cli.options.json:
+        cli.write_json(run.to_json(), indent=2)
+    else:
+        cli.write(render_table([run]))
+    await _draw(cli, [run], f"Apply: {Path(trace).name}", "A recorded run", html, chrome)
+
+
+async def _profile(cli: "Invocation", name: str | None) -> "Profile":
+    from anyio import to_thread
+
+    from asyncengine.loadtest.profile import Profile
+    from asyncengine.loadtest.profile_file import read_profile
+
+    return Profile() if name is None else await to_thread.run_sync(read_profile, cli.path(name), name)
+
+
+async def _trace(cli: "Invocation", name: str | None) -> "Trace | None":
+    from asyncengine.api.trace import Trace
+
+    return None if name is None else await Trace.load(cli.path(name))
+
+
+async def _state(cli: "Invocation", name: str) -> bytes:
+    from asyncengine.state.file import decode_state
+
+    data = await cli.read(name)
+    decode_state(data, name)  # so that a fault is reported under the file's own name
+    return data
+
+
+def _generated(shape: str, size: int, seed: int) -> dict[str, Any]:
+    from asyncengine.loadtest import shapes
+
+    return {"configuration": shapes.generate(shape, size, seed), "schema": shapes.SCHEMA}
+
+
+def _in_folder(cli: "Invocation", directory: Path) -> dict[str, Any]:
+    from asyncengine.api.configuration import Configuration
+    from asyncengine.cli.selection import selected_workspace
+
+    if not directory.is_dir():
+        raise UsageError(f'"{directory}" is not a folder.')
+    return {
+        "configuration": Configuration.from_folder(directory),
+        "workspace": selected_workspace(directory),
+        "variables": [cli.path(each) if isinstance(each, str) else each for each in cli._variables()],
+        "env": cli.workspace._settings.env,
+    }
+
+
+def _progress(cli: "Invocation") -> Callable[[str], None]:
+    from asyncengine.cli.terminal import STDERR
+
+    def show(message: str) -> None:
+        if cli.terminal.is_screen(STDERR):
+            cli.terminal.write(f"{message}...\n", STDERR)
+
+    return show
+
+
+def _show(cli: "Invocation", sweep: "Sweep") -> None:
+    from asyncengine.loadtest.table import advice, render_table
+
+    if cli.options.json:
+        cli.write_json(sweep.to_json(), indent=2)
+    else:
+        cli.view.say(f"Rehearsed {sweep.summary}.")
+        for provider, origin in sorted(sweep.schemas.items()):
+            cli.view.say(f"Schema of {provider}: {origin}.")
+        cli.write(f"\n{render_table(sweep.runs)}")
+        if len(sweep.runs) > 1:
+            cli.write(f"\n{advice(sweep.runs)}\n")
+    cli.view.diagnostics(sweep.warnings)
+
+
+async def _check_outputs(cli: "Invocation", names: list[str | None], *, inputs: list[str | None]) -> None:
+    from asyncengine.cli.outputs import check_writable
+
+    taken = {cli.path(name).resolve() for name in inputs if name}
+    for name in filter(None, names):
+        if (path := cli.path(name).resolve()) in taken:
+            raise UsageError(f'"{name}" is named twice, and would be overwritten.')
+        taken.add(path)
+        await check_writable(cli.path(name))
+
+
+async def _draw(
+    cli: "Invocation",
+    runs: Sequence["Measurement"],
+    title: str,
+    subtitle: str,
+    html: str | None,
+    chrome: str | None,
+) -> None:
+    from asyncengine.cli.outputs import write_text
+    from asyncengine.loadtest.chrome import chrome_trace
+    from asyncengine.loadtest.report import html_report
+
+    if html:
+        await write_text(cli.path(html), html_report(runs, title=title, subtitle=subtitle))
+    if chrome:
+        await write_text(cli.path(chrome), chrome_trace([run.trace for run in runs]))
+    if (html or chrome) and not cli.options.json:
+        cli.view.say(f"Wrote {' and '.join(filter(None, (html, chrome)))}.")
