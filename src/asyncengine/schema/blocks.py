@@ -78,6 +78,7 @@ class BlockSchema:
 class ResourceSchema:
     block: BlockSchema
     version: int = 0
+    any_version: bool = False  # a mock's inferred schema reads objects of whatever version
 
 
 @dataclass(frozen=True)

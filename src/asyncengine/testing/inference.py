@@ -63,9 +63,9 @@ class _AnyType(dict[str, ResourceSchema]):
     """A state may hold a type that the configuration no longer has, and it must still be deleted."""
 
     def __missing__(self, type: str) -> ResourceSchema:
-        return self.setdefault(type, ResourceSchema(_block(_Written(), Shape({"id": Shape()}), top=True)))
+        return self.setdefault(type, _resource(_Written(), _resource_shape()))
 
-    def get(self, type: str, default: object = None) -> ResourceSchema:  # type: ignore[override]
+    def get(self, type: str, default: object = None) -> ResourceSchema:
         return self[type]
 
 
@@ -85,7 +85,7 @@ def infer_schema(
     resources: dict[Mode, Mapping[str, ResourceSchema]] = {}
     for mode in Mode:
         resources[mode] = _AnyType(
-            (key[1], ResourceSchema(_block(written, survey.shapes[key], top=True)))
+            (key[1], _resource(written, survey.shapes[key]))
             for key, written in survey.resources.items()
             if key[0] is mode
         )
@@ -232,6 +232,10 @@ def _note_ignored(written: _Written, steps: Iterable[str | int]) -> None:
                 written.types.setdefault(step, {DYNAMIC})
                 return
             written = written.nested[step]
+
+
+def _resource(written: _Written, shape: Shape) -> ResourceSchema:
+    return ResourceSchema(_block(written, shape, top=True), any_version=True)
 
 
 def _block(written: _Written, shape: Shape, *, top: bool = False) -> BlockSchema:

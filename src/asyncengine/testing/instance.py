@@ -49,13 +49,17 @@ class MockInstance(Provider):
         return await self._serve("upgrade", subject, lambda _, block: self._objects.upgrade(block, stored))
 
     async def read(self, subject: Subject, prior: Value, private: bytes) -> Reply:
-        return await self._serve("read", subject, lambda *of: self._objects.read(*of, private), NULL, prior)
+        return await self._serve(
+            "read", subject, lambda call, block: self._objects.read(call, block, private), NULL, prior
+        )
 
     async def plan(
         self, subject: Subject, prior: Value, proposed: Value, config: Value, private: bytes
     ) -> Reply:
         plan = self._objects.plan
-        return await self._serve("plan", subject, lambda *of: plan(*of, proposed, private), config, prior)
+        return await self._serve(
+            "plan", subject, lambda call, block: plan(call, block, proposed, private), config, prior
+        )
 
     async def apply(
         self,
@@ -68,21 +72,33 @@ class MockInstance(Provider):
     ) -> Reply:
         objects = self._objects
         if planned.is_null:
-            return await self._serve("delete", subject, lambda *of: objects.delete(*of, private), NULL, prior)
+            return await self._serve(
+                "delete", subject, lambda call, block: objects.delete(call, block, private), NULL, prior
+            )
         if prior.is_null:
-            return await self._serve("create", subject, lambda *of: objects.create(*of, planned), config)
+            return await self._serve(
+                "create", subject, lambda call, block: objects.create(call, block, planned), config
+            )
         return await self._serve(
-            "update", subject, lambda *of: objects.update(*of, planned, private), config, prior
+            "update",
+            subject,
+            lambda call, block: objects.update(call, block, planned, private),
+            config,
+            prior,
         )
 
     async def import_object(self, subject: Subject, import_id: str) -> Reply:
         find = self._objects.import_object
-        return await self._serve("import", subject, lambda *of: find(*of, import_id), string(import_id))
+        return await self._serve(
+            "import", subject, lambda call, block: find(call, block, import_id), string(import_id)
+        )
 
     async def move(
         self, subject: Subject, source: ProviderSource, type: str, stored: StoredAttributes, private: bytes
     ) -> Reply:
-        return await self._serve("move", subject, lambda *of: self._objects.move(*of, type, stored, private))
+        return await self._serve(
+            "move", subject, lambda call, block: self._objects.move(call, block, type, stored, private)
+        )
 
     async def read_data(self, subject: Subject, config: Value) -> Reply:
         return await self._serve("read_data", subject, self._objects.look_up, config)

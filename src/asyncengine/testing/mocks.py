@@ -82,7 +82,7 @@ class MockProvisioner(Provisioner):
         self._reply = answer
 
     async def provision(self, host: Host, config: Value, connection: Value | None, output: Output) -> None:
-        call = ProvisionerCall(to_python(config), connection and to_python(connection))
+        call = ProvisionerCall(to_python(config), None if connection is None else to_python(connection))
         self.calls.append(call)
         text = await _until_stopped(host, lambda: _answer(self._reply, call))
         for line in str(text or "").splitlines():

@@ -53,7 +53,7 @@ class Objects:
         if same(prior, planned):
             return Reply(prior, private, legacy=adopted)
         replacing = self._replacing(call, block)
-        planned = shaping.with_unknowns(block, planned, top=False)
+        planned = shaping.with_unknowns(block, shaping.with_unknown_echoes(block, prior, planned), top=False)
         return Reply(planned, private, requires_replace=replacing, legacy=adopted)
 
     def create(self, call: Call, block: BlockSchema, planned: Value) -> Reply:
@@ -66,14 +66,14 @@ class Objects:
                 break
         value = shaping.with_inventions(block, planned, inventor)
         id = _public_id(block, value) or invented_id
-        return self._stored(call, self.cloud._keep(call.type, id, call.address, value), value)
+        return self._stored(call, block, self.cloud._keep(call.type, id, call.address, value), value)
 
     def update(self, call: Call, block: BlockSchema, planned: Value, private: bytes) -> Reply:
         found = self._find(call, private)
         if found is None:
             return Reply(call._prior, private, [Diagnostic("NotFound: The object no longer exists")])
         return self._stored(
-            call, found, shaping.with_inventions(block, planned, self._inventor(call, found.id))
+            call, block, found, shaping.with_inventions(block, planned, self._inventor(call, found.id))
         )
 
     def delete(self, call: Call, block: BlockSchema, private: bytes) -> Reply:
@@ -93,7 +93,7 @@ class Objects:
     def move(
         self, call: Call, block: BlockSchema, type: str, stored: StoredAttributes, private: bytes
     ) -> Reply:
-        """The cloud learns of the new type only at the next change, since a plan must alter nothing."""
+        """The object keeps its old type in the cloud: it is the same object, and a plan alters nothing."""
         reply = self.upgrade(block, stored, private)
         if not private.startswith(_PRIVATE_PREFIX) and (id := _public_id(block, reply.value)):
             reply.private = _PRIVATE_PREFIX + f"{type} {id}".encode()
@@ -147,18 +147,27 @@ class Objects:
     def _current(self, call: Call, block: BlockSchema, found: CloudObject) -> Reply:
         """The object in today's schema, which may have computed attributes that it has never had."""
         value = found._value
-        if value.data.keys() != block.type.attributes.keys():
-            shaped = shaping.salvaged(block, value)
-            unknowns = self._overridden(call, block, shaping.with_unknowns(block, shaped))
-            invented = shaping.with_inventions(block, unknowns, self._inventor(call, found.id))
-            value = object_of({k: (shaped if k in value.data else invented).data[k] for k in shaped.data})
-        elif value.type is not block.type and value.type != call._prior.type:
-            value = shaping.salvaged(block, value)
-        return Reply(value, _private(found))
+        if value == call._prior or value.type == block.type:
+            return Reply(value, _private(found))
+        shaped = shaping.salvaged(block, value)
+        unknowns = self._overridden(call, block, shaping.with_unknowns(block, shaped))
+        invented = shaping.with_inventions(block, unknowns, Inventor(f"{self.seed} {found.id}", found.type))
+        kept = {
+            name: part
+            for name, part in shaped.data.items()
+            if name in value.data and (found._adopted or part.is_null)
+        }
+        return Reply(object_of({**invented.data, **kept}), _private(found))
 
-    def _stored(self, call: Call, found: CloudObject, value: Value) -> Reply:
-        found._value = value
-        found._arguments = tuple(name for name, part in call._arguments.data.items() if not part.is_null)
+    def _stored(self, call: Call, block: BlockSchema, found: CloudObject, value: Value) -> Reply:
+        # An inferred schema lacks what the configuration has stopped reading, and the object keeps that.
+        whole = found._value.data.keys() <= value.data.keys()
+        found._value = value if whole else object_of({**found._value.data, **value.data})
+        found._arguments = tuple(
+            name
+            for name, part in call._arguments.data.items()
+            if (part.data if name in block.blocks else not part.is_null)
+        )
         return Reply(value, _private(found))
 
     def _overridden(self, call: Call, block: BlockSchema, value: Value, *, any_unset: bool = False) -> Value:

@@ -14,6 +14,9 @@ from asyncengine.values.python import to_python
 from asyncengine.values.types import DYNAMIC, STRING, Type
 from asyncengine.values.value import Path, Value, null, object_of, tuple_of, unknown
 
+# Computed attributes that repeat an argument.
+_ECHOES = {"tags_all": "tags", "output": "input"}
+
 
 @dataclass(frozen=True, eq=False)
 class GuessedAttribute(AttributeSchema):
@@ -45,6 +48,18 @@ def with_unknowns(block: BlockSchema, value: Value, *, top: bool = True) -> Valu
     return with_entries(value, changes)
 
 
+def with_unknown_echoes(block: BlockSchema, prior: Value, planned: Value) -> Value:
+    """An attribute that has been repeating an argument follows it when it changes."""
+    before, after = prior.data, planned.data
+    changes = {
+        echo: unknown(block.attributes[echo].type)
+        for echo, name in _ECHOES.items()
+        if echo in block.attributes and block.attributes[echo].computed and name in after
+        if after[echo] is before[echo] and after[name] != before[name]
+    }
+    return with_entries(planned, changes)
+
+
 def with_inventions(block: BlockSchema, value: Value, inventor: Inventor, place: str = "") -> Value:
     """Whatever is unknown gets a value."""
     if value.is_wholly_known:
@@ -57,8 +72,8 @@ def with_inventions(block: BlockSchema, value: Value, inventor: Inventor, place:
         nested = attribute.nested if attribute else block.blocks[name]
         if part.is_known and nested:
             changes[name] = _members_with_inventions(nested, part, inventor, f"{place}.{name}")
-        elif name == "tags_all" and (tags := value.data.get("tags")) and _can_stand_in(tags, part):
-            changes[name] = tags
+        elif (echoed := value.data.get(_ECHOES.get(name))) and _can_stand_in(echoed, part):
+            changes[name] = echoed
         else:
             type = attribute.likely if isinstance(attribute, GuessedAttribute) else part.type
             changes[name] = inventor.invent(type, name, f"{place}.{name}")

@@ -114,7 +114,7 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
         future.add_done_callback(self._executing.discard)
         return future
 
-    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+    async def shutdown_default_executor(self, *_: object) -> None:
         """Left to `close`, since asyncio would wait here for a thread that this loop cannot see."""
 
     def _wait(self, timeout: float | None) -> Ready:

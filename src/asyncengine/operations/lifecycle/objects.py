@@ -62,7 +62,7 @@ async def upgrade(instance: Instance, stored: StoredObject, moved_from_type: str
     if moved_from_type:
         reply = await provider.move(subject, stored.provider.source, moved_from_type, attributes, private)
         private, stored = reply.private, replace(stored, other_fields=None)
-    elif stored.schema_version > instance.schema.version:
+    elif stored.schema_version > instance.schema.version and not instance.schema.any_version:
         detail = (
             f"The object was stored with schema version {stored.schema_version}, and this version of "
             f"{instance.provider_address.source.short} knows only up to "
