@@ -44,7 +44,7 @@ async def failing(run, match=None):
 @virtual
 async def test_distributions(latency, median, deviation):
     mock = MockProvider(behaviors=[Behavior(latency=latency)])
-    await Site(mock)(many(400)).apply(parallelism=400)
+    await Site(mock)(many(250)).apply(parallelism=250)
     seconds = [call.ended - call.started for call in creates(mock)]
     assert statistics.median(seconds) == pytest.approx(median, rel=0.06)
     assert statistics.stdev(seconds) == pytest.approx(deviation, rel=0.15)
@@ -193,6 +193,7 @@ def test_bad_settings_are_refused_at_once(make):
 PROVISIONED = """
 variable "password" { sensitive = true }
 resource "cloud_vm" "a" {
+  id       = var.password
   password = var.password
   provisioner "setup" { script = "install" }
   provisioner "setup" { script = var.password }

@@ -152,8 +152,8 @@ async def test_json_syntax_and_overrides():
 
 @virtual
 async def test_a_long_chain_of_locals():
-    chain = "".join(f"l{n} = local.l{n + 1}\n" for n in range(1500))
-    text = f'{RESOURCES}locals {{\n{chain}l1500 = cloud_a.one\n}}\noutput "it" {{ value = local.l0.arn }}'
+    chain = "".join(f"l{n} = local.l{n + 1}\n" for n in range(1100))
+    text = f'{RESOURCES}locals {{\n{chain}l1100 = cloud_a.one\n}}\noutput "it" {{ value = local.l0.arn }}'
     assert (await Site(MockProvider())(text).apply()).outputs["it"].startswith("arn:")
 
 

@@ -205,7 +205,7 @@ async def test_the_schema_of_a_real_plugin(installed, plugin_mirror, tmp_path):
 
 
 class Disk(sdk.Resource, type="acme_disk"):
-    size: int
+    size: int = sdk.attribute(replaces=True)
     serial: str = sdk.computed()
 
     async def create(self, context):

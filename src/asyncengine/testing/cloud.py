@@ -12,7 +12,7 @@ from asyncengine.values.value import Value, object_of
 @dataclass(slots=True, eq=False)
 class CloudObject:
     type: str
-    # Unique within the type. It is the `id` attribute, unless that is missing, secret or another's.
+    # Unique within the type. It is the `id` attribute, unless that is missing, configured or another's.
     id: str
     address: str | None  # where the engine last had it; None if it never has
     _value: Value = field(repr=False)

@@ -17,7 +17,7 @@ from asyncengine.values.equality import same
 from asyncengine.values.json_codec import dumps, to_plain_json
 from asyncengine.values.python import from_python
 from asyncengine.values.types import DYNAMIC, STRING, Type
-from asyncengine.values.value import Path, Value, null, object_of, string
+from asyncengine.values.value import NULL, Path, Value, null, object_of, string
 
 # An object's private data names it in the cloud, since not every type has an id that is its own.
 _PRIVATE_PREFIX = b"mock:"
@@ -65,7 +65,9 @@ class Objects:
             if not self.cloud._has_had(call.type, invented_id):
                 break
         value = shaping.with_inventions(block, planned, inventor)
-        id = _public_id(block, value) or invented_id
+        # A provider cannot tell whether an argument is sensitive, so an id that the block sets is not shown.
+        is_given = call._arguments.data.get("id", NULL).data is not None
+        id = invented_id if is_given else _public_id(block, value) or invented_id
         return self._stored(call, block, self.cloud._keep(call.type, id, call.address, value), value)
 
     def update(self, call: Call, block: BlockSchema, planned: Value, private: bytes) -> Reply:

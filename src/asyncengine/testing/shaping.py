@@ -1,8 +1,10 @@
 """Fits values to a block's schema, and fills in what a provider would compute."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, FunctionSchema, NestedBlock, Nesting
 from asyncengine.schema.nesting import SINGULAR, is_present, map_members, nested_parts, with_entries
@@ -32,19 +34,33 @@ class GuessedFunction(FunctionSchema):
     likely: Type = STRING
 
 
+_Computable = tuple[dict[str, Value], dict[str, NestedBlock]]
+_COMPUTABLE: WeakKeyDictionary[BlockSchema, _Computable] = WeakKeyDictionary()
+
+
+def _computable(block: BlockSchema) -> _Computable:
+    """An unknown for each computed attribute, and the nested parts that have any."""
+    found = _COMPUTABLE.get(block)
+    if found is None:
+        found = _COMPUTABLE[block] = (
+            {name: unknown(each.type) for name, each in block.attributes.items() if each.computed},
+            {name: each for name, each in nested_parts(block).items() if any(_computable(each.block))},
+        )
+    return found
+
+
 def with_unknowns(block: BlockSchema, value: Value, *, top: bool = True) -> Value:
     """Computed attributes that are null become unknown; without `top`, only those of nested blocks."""
     if not is_present(value):
         return value
-    data = value.data
+    data, (unknowns, parts) = value.data, _computable(block)
     changes = {
-        name: map_members(nested, data[name], lambda each, b=nested.block: with_unknowns(b, each))  # type: ignore[misc]
-        for name, nested in nested_parts(block).items()
+        name: map_members(nested, data[name], partial(with_unknowns, nested.block))
+        for name, nested in parts.items()
+        if data[name].data
     }
     if top:
-        for name, attribute in block.attributes.items():
-            if attribute.computed and data[name].data is None:
-                changes[name] = unknown(attribute.type)
+        changes |= {name: each for name, each in unknowns.items() if data[name].data is None}
     return with_entries(value, changes)
 
 
