@@ -1,11 +1,12 @@
 import asyncio
 import uuid
+from typing import Any
 
 import anyio
 import pytest
 
 from asyncengine import ApplyError
-from asyncengine.sdk import Gone, Provider, attribute, computed
+from asyncengine.sdk import Block, Gone, Provider, attribute, computed
 from tests.support.sdk import Bench, Inert, resource
 
 pytestmark = pytest.mark.anyio
@@ -230,3 +231,53 @@ async def test_upgrade():
     for _ in range(2):
         assert (await bench.apply(text)).applied == ()
     assert await bench.stored(A) == {"size": [0, 3, 4]}
+
+
+@pytest.mark.parametrize("payload", [str, Any])
+async def test_a_block_may_gain_and_lose_attributes(payload):
+    class Old(Block):
+        data: payload
+        dropped: int = 1
+
+    class New(Block):
+        data: payload
+        added: int = 2
+
+    def with_blocks(block):
+        class Thing(Inert, type="t_thing"):
+            listed: list[block]
+            named: dict[str, block]
+            single: block
+
+        return Thing
+
+    text = resource('listed { data = "a" }\nnamed "n" { data = "b" }\nsingle { data = "c" }')
+    bench = Bench(with_blocks(Old))
+    await bench.apply(text)
+    bench.use(with_blocks(New))
+    assert await bench.changes(text) == {}
+
+
+WRONG = [None, object(), b"\xff", float("nan"), 10**5000, {1: 2}, [object()], {"a": {None, 1}}, [[None]], "x"]
+
+
+@pytest.mark.parametrize("annotation", [str, float, Any, set[int], dict[str, list[bool]], dict[str, Any]])
+async def test_whatever_a_create_leaves_in_an_attribute_the_object_can_be_deleted(annotation):
+    deleted = []
+
+    class Thing(Inert, type="t_thing"):
+        index: int
+        id: str = computed()
+        other: annotation = computed()
+
+        async def create(self, context):
+            self.id, self.other = str(self.index), WRONG[self.index]
+
+        async def delete(self, context):
+            deleted.append(int(self.id))
+
+    bench = Bench(Thing)
+    error = await bench.failure(resource(f"count = {len(WRONG)}\nindex = count.index"))
+    assert {each.summary for each in error.diagnostics} == {"Thing.create left an invalid attribute"}
+    await bench.apply("")
+    assert sorted(deleted) == list(range(len(WRONG)))

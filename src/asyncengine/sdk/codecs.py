@@ -16,7 +16,7 @@ from typing import Any
 from asyncengine.sdk.errors import NotKnown
 from asyncengine.values.convert import convert
 from asyncengine.values.equality import same
-from asyncengine.values.json_codec import dumps, to_plain_json
+from asyncengine.values.json_codec import dumps, from_json, to_json, to_plain_json
 from asyncengine.values.numbers import checked
 from asyncengine.values.python import from_python, to_python
 from asyncengine.values.sets import set_of
@@ -27,6 +27,7 @@ from asyncengine.values.types import (
     STRING,
     ListType,
     MapType,
+    ObjectType,
     SetType,
     Type,
     has_dynamic,
@@ -243,7 +244,7 @@ class Collection(Codec):
 
     def adapt(self, stored: Any) -> Any:
         if self.type is DYNAMIC:
-            return stored
+            return self._adapt_typed(from_json(stored, DYNAMIC))
         if self.kind is dict and isinstance(stored, dict):
             return {key: self.element.adapt(item) for key, item in stored.items()}
         return [self.element.adapt(item) for item in stored] if isinstance(stored, list) else stored
@@ -252,6 +253,21 @@ class Collection(Codec):
         if self.is_set:
             return set_of(self.element.type, items)
         return tuple_of(items) if self.type is DYNAMIC else sequence(self.type, items)
+
+    def _adapt_typed(self, stored: Value) -> Any:
+        """Blocks that hold `Any` are stored along with their type, which is that of their day."""
+        element = self.element
+
+        def adapted(item: Value) -> Value:
+            return from_json(element.adapt(_as_stored(item, element.type)), element.type)
+
+        if stored.is_null:
+            return None
+        if not isinstance(stored.data, dict if self.kind is dict else tuple):
+            raise ValueError(f"{self.expected} is required")
+        if self.kind is dict:
+            return to_json(object_of({key: adapted(item) for key, item in stored.data.items()}), DYNAMIC)
+        return to_json(tuple_of(map(adapted, stored.data)), DYNAMIC)
 
     def _wrap(self, element: Type) -> Type:
         return (
@@ -294,6 +310,14 @@ def part_of(value: Value, step: str | int) -> Value:
     elif type(data) is tuple and isinstance(step, int) and step < len(data):
         part = data[step]
     return part
+
+
+def _as_stored(value: Value, wanted: Type) -> Any:
+    """As `to_json`, for a value that may have other attributes than are wanted."""
+    if isinstance(wanted, ObjectType) and type(value.data) is dict:
+        shared = wanted.attributes.keys() & value.data.keys()
+        return {name: _as_stored(value.data[name], wanted.attributes[name]) for name in shared}
+    return to_json(value, DYNAMIC if wanted is DYNAMIC else value.type)
 
 
 def _storable(value: Value) -> Value:
