@@ -263,11 +263,11 @@ class Collection(Codec):
 
         if stored.is_null:
             return None
-        if not isinstance(stored.data, dict if self.kind is dict else tuple):
-            raise ValueError(f"{self.expected} is required")
-        if self.kind is dict:
+        if self.kind is dict and isinstance(stored.data, dict):
             return to_json(object_of({key: adapted(item) for key, item in stored.data.items()}), DYNAMIC)
-        return to_json(tuple_of(map(adapted, stored.data)), DYNAMIC)
+        if self.kind is list and isinstance(stored.data, tuple):
+            return to_json(tuple_of(map(adapted, stored.data)), DYNAMIC)
+        raise ValueError(f"{self.expected} is required")
 
     def _wrap(self, element: Type) -> Type:
         return (
