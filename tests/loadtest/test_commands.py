@@ -171,6 +171,22 @@ def test_a_rehearsal_reaches_no_backend_remote_state_or_provisioner(run, configu
         assert contents(tmp_path) == before
 
 
+def test_a_python_provider_gives_its_schema_and_is_never_called(run, configure, tmp_path):
+    (tmp_path / "acme.py").write_text(
+        "from asyncengine.sdk import Provider, Resource\n"
+        "async def fail(*_): raise RuntimeError\n"
+        "class Thing(Resource, type='acme_thing'):\n"
+        "    name: str\n"
+        "    create = read = update = delete = fail\n"
+        "class Acme(Provider, resources=[Thing]):\n"
+        "    configure = fail\n"
+    )
+    configure('resource "acme_thing" "a" { name = "a" }')
+    document = figures(run, "-provider=acme/acme=acme:Acme", "-parallelism=1")
+    assert document["schemas"] == {"hashicorp/acme": "Python provider"}
+    assert (document["runs"][0]["seconds"], document["runs"][0]["failures"]) == (1, 0)
+
+
 def test_the_real_state_is_neither_locked_nor_written_and_is_read_only_if_named(run, configure, tmp_path):
     configure('resource "terraform_data" "a" { count = 2 }')
     run("apply", "-auto-approve")

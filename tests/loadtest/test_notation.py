@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -134,3 +135,9 @@ def test_a_fault_in_a_profile_is_placed(tmp_path, old, new, complaint):
     (tmp_path / "p.toml").write_text(PROFILE.replace(old, new))
     with pytest.raises(ConfigurationError, match=re.escape(f"p.toml{complaint}")):
         read_profile(tmp_path / "p.toml", "p.toml")
+
+
+def test_the_manuals_profile_is_valid(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/load-testing.md").read_text()
+    (tmp_path / "p.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    assert len(read_profile(tmp_path / "p.toml", "p.toml").rules) == 2

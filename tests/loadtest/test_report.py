@@ -51,7 +51,7 @@ def hover(page, seconds, row):
 
 def test_each_phase_is_painted_where_it_happened(page, show):
     show(small_trace())
-    bucket, network, old, database = range(4)
+    network, bucket, old, database = range(4)
     assert [painted(page, at, bucket) for at in (5, 15, 25, 35)] == ["running", "queued", "running", None]
     assert painted(page, 25, network) == "critical"
     assert [painted(page, at, old) for at in (15, 45)] == ["queued", "failed"]
@@ -60,7 +60,7 @@ def test_each_phase_is_painted_where_it_happened(page, show):
 
 def test_hovering_gives_details(page, show):
     show(small_trace())
-    details = hover(page, 5, 0)
+    details = hover(page, 5, 1)
     assert details.startswith("a.bucket")
     assert all(fact in details for fact in ("Queued10s", "Running20s", "Retries1"))
     page.mouse("Moved", point(page, 15, 0)[0], page.box("#concurrency")["y"] + 20)
@@ -83,7 +83,7 @@ def test_zooming_and_panning(page, show):
     show(small_trace())
     page.drag(point(page, 20, 6), point(page, 40, 6))
     assert view() == pytest.approx([20, 40], abs=0.2)
-    assert painted(page, 25, 0) == "running"
+    assert painted(page, 25, 1) == "running"
     page.click("#zoom-out")
     assert view() == pytest.approx([10, 50], abs=0.4)
     page.mouse("Wheel", *point(page, 30, 6), deltaX=5000, deltaY=0)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from asyncengine.api.catalog import Catalog
 from asyncengine.api.configuration import Configuration
 from asyncengine.api.engine import Engine
 from asyncengine.api.idle_limits import idle_limits
@@ -36,6 +37,7 @@ class Scenario:
     configuration: Configuration
     profile: Profile
     schema: ProviderSchema | None = None  # of a generated configuration's one provider
+    catalog: Catalog = field(default_factory=lambda: Catalog({}, {}))  # gives schemas, and nothing else
     workspace: str = "default"
     variables: Variables = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -98,7 +100,7 @@ class Rehearsal:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._profile = profile = scenario.profile
-        self._schemas = Schemas(profile.values, scenario.schema)
+        self._schemas = Schemas(scenario.catalog, profile.values, scenario.schema)
         self._state = scenario.state
         self._replay = replay = scenario.replay and Replay(scenario.replay)
         latency = profile.latency or (

@@ -1,13 +1,12 @@
 """A catalog in which every provider and provisioner is a mock, whatever a configuration or a state names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from asyncengine.addresses import BUILTIN_PROVIDER, Mode, ProviderSource
 from asyncengine.api.catalog import Catalog
 from asyncengine.builtin.provider import BuiltinFactory, BuiltinProvider
-from asyncengine.builtin.provisioners.registry import PROVISIONERS
 from asyncengine.config.configuration import Configuration
 from asyncengine.errors import InstallError
 from asyncengine.install.workdir import WorkingDirectory
@@ -26,6 +25,7 @@ Values = Mapping[str, Mapping[str, Any]]
 class Schemas:
     """Found once for all the runs of a sweep."""
 
+    real: Catalog  # asked only for schemas
     values: Values
     fixed: ProviderSchema | None = None  # a generated configuration's
     # Where each came from, in words, by provider.
@@ -48,6 +48,9 @@ class Schemas:
             real, guessed = await BuiltinFactory().schema(host), await schema(None)
             remote = {name: guessed.types(Mode.DATA)[name] for name in real.types(Mode.DATA)}
             return replace(real, resources={**real.resources, Mode.DATA: remote})
+        if in_python := self.real.in_process(source, configuration):
+            self.origins[source.short] = "Python provider"
+            return await schema(in_python)
         try:
             requirements = configuration.requirements().get(source, ())
             plugin = await WorkingDirectory(host.directory, host.env).installed_provider(source, requirements)
@@ -64,11 +67,9 @@ class StandIns(Catalog):
     def __init__(
         self, schemas: Schemas, seed: int, behaviors: Sequence[Behavior], provisioner_latency: Latency
     ) -> None:
-        slow = {
-            name: _SlowProvisioner(real, provisioner_latency, seed) for name, real in PROVISIONERS.items()
-        }
-        super().__init__({}, slow)
-        self.schemas = schemas
+        super().__init__({}, {})
+        self.provisioners = _SlowProvisioners(schemas.real.provisioners, provisioner_latency, seed)
+        self._schemas = schemas
         self._seed = seed
         self._behaviors = behaviors
         self._mocks: list[MockProvider] = []
@@ -78,12 +79,17 @@ class StandIns(Catalog):
         return sum(mock.throttles for mock in self._mocks)
 
     def in_process(self, source: ProviderSource, configuration: Configuration) -> ProviderFactory:
-        return _StandIn(self, source, configuration)
-
-    def mock(self, schema: "_SchemaOnly") -> MockProvider:
-        options = {"seed": self._seed, "behaviors": self._behaviors, "overrides": self.schemas.values}
-        self._mocks.append(MockProvider(schema, adopt=True, record=False, **options))  # type: ignore[arg-type]
-        return self._mocks[-1]
+        mock = MockProvider(
+            _SchemaOnly(self._schemas, source, configuration),
+            seed=self._seed,
+            behaviors=self._behaviors,
+            overrides=self._schemas.values,
+            adopt=True,
+            record=False,
+        )
+        self._mocks.append(mock)
+        factory = mock.serving(source, configuration)
+        return _BuiltinFactory(factory) if source == BUILTIN_PROVIDER else factory
 
 
 class _SchemaOnly(ProviderFactory):
@@ -99,19 +105,15 @@ class _SchemaOnly(ProviderFactory):
         raise AssertionError("a mock asks only for the schema")
 
 
-class _StandIn(ProviderFactory):
-    def __init__(self, catalog: StandIns, source: ProviderSource, configuration: Configuration) -> None:
-        self._source = source
-        self._mock = catalog.mock(_SchemaOnly(catalog.schemas, source, configuration)).serving(
-            source, configuration
-        )
+class _BuiltinFactory(ProviderFactory):
+    def __init__(self, mock: ProviderFactory) -> None:
+        self._mock = mock
 
     async def schema(self, host: Host) -> ProviderSchema:
         return await self._mock.schema(host)
 
     async def start(self, host: Host) -> Provider:
-        mock = await self._mock.start(host)
-        return _Builtin(host, mock) if self._source == BUILTIN_PROVIDER else mock
+        return _Builtin(host, await self._mock.start(host))
 
 
 class _Builtin(BuiltinProvider):
@@ -137,6 +139,24 @@ class _Builtin(BuiltinProvider):
 
     async def read_data(self, subject: Subject, config: Value) -> Reply:
         return await self._mock.read_data(subject, config)
+
+
+class _SlowProvisioners(Mapping[str, Provisioner]):
+    """As lazy as the real ones, some of which are imported on first use."""
+
+    def __init__(self, real: Mapping[str, Provisioner], latency: Latency, seed: int) -> None:
+        self._real = real
+        self._latency = latency
+        self._seed = seed
+
+    def __getitem__(self, name: str) -> Provisioner:
+        return _SlowProvisioner(self._real[name], self._latency, self._seed)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._real)
+
+    def __len__(self) -> int:
+        return len(self._real)
 
 
 class _SlowProvisioner(Provisioner):

@@ -176,6 +176,7 @@ def _in_folder(cli: "Invocation", directory: Path) -> dict[str, Any]:
         raise UsageError(f'"{directory}" is not a folder.')
     return {
         "configuration": Configuration.from_folder(directory),
+        "catalog": cli.engine._shared.catalog,
         "workspace": selected_workspace(directory),
         "variables": [cli.path(each) if isinstance(each, str) else each for each in cli._variables()],
         "env": cli.workspace._settings.env,

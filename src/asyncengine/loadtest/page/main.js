@@ -21,7 +21,7 @@ function decodeStep([name, ready, running, retries, critical, failed]) {
   const total = (spans) => spans.reduce((sum, [start, end]) => sum + end - start, 0);
   return {
     address, action, provider, ready, running, gaps, retries, critical, failed,
-    start: running[0][0],
+    start: running.at(-1)[0], // earlier spans are failed attempts, or came before a wait for a rate limit
     end: running.at(-1)[1],
     seconds: total(running),
     queued: total(gaps),

@@ -16,7 +16,7 @@ class Sweep {
     byId("columns").append(...COLUMNS.map(([name]) => element("th", name)));
     this.rows = runs.map((run) => this.row(run, choose));
     byId("settings").append(...this.rows);
-    byId("advice").textContent = `${advice} Choose a row to see its run.`;
+    byId("advice").textContent = advice;
     this.canvas.onclick = (event) => choose(this.nearest(event));
     this.canvas.onpointerleave = hideTooltip;
     this.canvas.onpointermove = (event) => {
@@ -30,6 +30,7 @@ class Sweep {
     const row = element("tr", ...COLUMNS.map(([, cell]) => element("td", cell(run))));
     row.classList.toggle("recommended", run === this.recommended);
     row.classList.toggle("incomplete", run.failures > 0);
+    row.title = "Show this run";
     row.tabIndex = 0;
     row.onclick = () => choose(run);
     row.onkeydown = (event) => {
