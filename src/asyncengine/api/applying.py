@@ -1,7 +1,7 @@
 """Applying, on behalf of a workspace: a given plan, or plans of its own under one lock."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from typing import Unpack
 
@@ -9,7 +9,14 @@ from anyio import to_thread
 
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
-from asyncengine.api.planning import PlanArguments, fingerprint, plan_in, plan_options, prepare
+from asyncengine.api.planning import (
+    PlanArguments,
+    fingerprint,
+    plan_in,
+    plan_options,
+    prepare,
+    require_own_plan,
+)
 from asyncengine.api.results import ApplyError, ApplyResult, State
 from asyncengine.api.trace import Trace
 from asyncengine.backends.session import Session
@@ -50,6 +57,8 @@ def applying(
     durations: Trace | None = None,
     **options: Unpack[PlanArguments],
 ) -> Callable[[Operation], Awaitable[ApplyResult]]:
+    if not isinstance(plan, Plan | None):
+        raise TypeError("apply takes a Plan; read a saved one with Plan.load")
     parsed = replace(plan_options(**options), defer=converge)
     if plan and (options or converge):
         detail = (
@@ -70,7 +79,11 @@ def applying(
 class Applying:
     """Once there is a plan to apply, every failure is an `ApplyError` that says what was done."""
 
-    def __init__(self, operation: Operation, approve: Approve | None, *, trace: bool) -> None:
+    def __init__(
+        self, operation: Operation, approve: Approve | None, *, trace: bool, held: Session | None = None
+    ) -> None:
+        """`held` is a session that the caller has open, and will close."""
+        self._held = held
         self._operation = operation
         self._approve = approve
         self._outcome = Outcome(timeline=Timeline() if trace else None)
@@ -80,10 +93,8 @@ class Applying:
     async def saved(self, plan: Plan) -> ApplyResult:
         operation, data = self._operation, plan._data
         operation.configuration = data.configuration
-        if data.workspace != operation.settings.name:
-            detail = f'It was made for "{data.workspace}", and this is "{operation.settings.name}".'
-            raise PlanError.of("The plan is for another workspace", detail)
-        variables = await _variables_of(operation, data)
+        require_own_plan(operation, plan)
+        variables = await variables_of(operation, data)
         backend, _ = await operation.backend(data.backend)
         async with self._locked(backend) as session:
             if fingerprint(session) != data.base_fingerprint:
@@ -127,8 +138,9 @@ class Applying:
 
     @asynccontextmanager
     async def _locked(self, backend: Backend) -> AsyncIterator[Session]:
+        own = self._operation.session("OperationTypeApply", write=True, backend=backend)
         try:
-            async with self._operation.session("OperationTypeApply", write=True, backend=backend) as session:
+            async with nullcontext(self._held) if self._held else own as session:
                 self._session = session
                 yield session
         except Stopped:
@@ -190,7 +202,7 @@ class Applying:
         return result
 
 
-async def _variables_of(operation: Operation, plan: PlanData) -> dict[str, Value]:
+async def variables_of(operation: Operation, plan: PlanData) -> dict[str, Value]:
     """A plan's own values stand. Ephemeral ones are not in it, and must be given again."""
     declared, given = plan.configuration.root.variables, await operation.inputs()
     arguments = operation.settings.arguments

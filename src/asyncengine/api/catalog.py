@@ -62,12 +62,11 @@ class Catalog:
         return self._installed.get(source) if self._installed else None
 
     def plugin(self, source: ProviderSource, executable: Path) -> ProviderFactory:
-        """One for each binary, so that workspaces share its schema."""
+        """Blocks. One for each binary, so that workspaces share its schema."""
         from asyncengine.plugins.factory import PluginFactory
 
-        if executable not in self._plugins:
-            self._plugins[executable] = PluginFactory(source, executable)
-        return self._plugins[executable]
+        executable = executable.resolve()
+        return self._plugins.setdefault(executable, PluginFactory(source, executable))
 
 
 def as_factory(provider: object) -> ProviderFactory:

@@ -23,7 +23,7 @@ from asyncengine.config.loader import load_root_module
 from asyncengine.config.model import Module, Variable
 from asyncengine.config.static import StaticInputs, static_scope
 from asyncengine.diagnostics import Diagnostic, has_errors, warning
-from asyncengine.errors import AsyncEngineError, ConfigurationError, StoppedError
+from asyncengine.errors import AsyncEngineError, ConfigurationError, PlanError, StoppedError
 from asyncengine.graph.stop import Stopped
 from asyncengine.hooks.input import Question
 from asyncengine.hooks.notifier import Notifier
@@ -79,6 +79,8 @@ class Operation:
                 [*self.runtime.take_warnings(), *(self.runtime.notifier.halts or [stopped])]
             ) from self.runtime.notifier.cause
         except AsyncEngineError as error:
+            if isinstance(error, ConfigurationError | PlanError):
+                self.settings.answers.clear()  # Any of them may be the cause.
             error.__cause__ = error.__cause__ or self.runtime.notifier.cause
             error.diagnostics = (*self.runtime.take_warnings(), *error.diagnostics)
             raise
@@ -157,7 +159,6 @@ class Operation:
                 value = given[name].value_for(variable) if name in given else variable.default or missing
                 final_value(variable, value, given[name].range if name in given else None)
             except ConfigurationError as error:
-                self.settings.answers.pop(name, None)
                 problems += error.diagnostics
             else:
                 assert value is not None
@@ -246,4 +247,4 @@ class Operation:
         if installed.overridden:
             detail = f"{source.short} comes from {installed.executable}, and its version is not checked."
             self.runtime.warnings.append(warning("A provider is overridden by dev_overrides", detail))
-        return self.shared.catalog.plugin(source, await to_thread.run_sync(installed.executable.resolve))
+        return await to_thread.run_sync(self.shared.catalog.plugin, source, installed.executable)

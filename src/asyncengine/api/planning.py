@@ -7,7 +7,7 @@ from asyncengine.addresses import Mode, parse_instance, parse_target
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
 from asyncengine.backends.session import Session
-from asyncengine.errors import ConfigurationError
+from asyncengine.errors import ConfigurationError, PlanError
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.planner import make_plan
 from asyncengine.plans.model import PlanMode
@@ -84,7 +84,14 @@ async def plan(operation: Operation, options: PlanOptions) -> Plan:
         return await plan_in(operation, session, variables, options, saved)
 
 
+def require_own_plan(operation: Operation, plan: Plan) -> None:
+    if plan._data.workspace != operation.settings.name:
+        detail = f'It was made for "{plan._data.workspace}", and this is "{operation.settings.name}".'
+        raise PlanError.of("The plan is for another workspace", detail)
+
+
 async def is_stale(operation: Operation, plan: Plan) -> bool:
+    require_own_plan(operation, plan)
     backend, _ = await operation.backend(plan._data.backend)
     async with operation.session("read", write=False, lock=False, backend=backend) as session:
         return fingerprint(session) != plan._data.base_fingerprint

@@ -4,12 +4,18 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
 import anyio
 
 from asyncengine.graph.stop import StopContext
 from asyncengine.hooks.events import Event
+
+# anyio would import this on its first use, which is on the event loop.
+with suppress(ImportError):
+    import_module("anyio._backends._asyncio")
 
 T = TypeVar("T")
 

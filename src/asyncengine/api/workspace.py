@@ -60,6 +60,8 @@ class Workspace:
         force_copy: bool = False,
     ) -> tuple[Diagnostic, ...]:
         """Installs modules and plugins, and sets up the configuration's backend. Gives the warnings."""
+        if isinstance(plugin_dirs, str) or isinstance(backend_config, str):
+            raise TypeError("plugin_dirs and backend_config each take a list, not one string")
         await to_thread.run_sync(import_module, "asyncengine.api.initializing")
         from asyncengine.api.initializing import InitOptions, init
 

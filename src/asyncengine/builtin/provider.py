@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from anyio import to_thread
+
 from asyncengine.addresses import Mode, ProviderSource
 from asyncengine.builtin import remote_state, terraform_data
 from asyncengine.diagnostics import Diagnostic
@@ -80,16 +82,20 @@ class BuiltinProvider(Provider):
             return Reply(diagnostics=error.diagnostics)
 
     async def call_function(self, name: str, arguments: Sequence[Value]) -> Reply:
-        from asyncengine.language.functions import tfvars
-        from asyncengine.language.functions.function import FunctionError
+        return await to_thread.run_sync(_call_function, name, arguments[0])
 
-        try:
-            if name == "decode_tfvars":
-                return Reply(tfvars.decode_tfvars(arguments[0].data))
-            encode = tfvars.encode_tfvars if name == "encode_tfvars" else tfvars.encode_expr
-            return Reply(string(encode(arguments[0])))
-        except FunctionError as error:
-            return Reply(diagnostics=[Diagnostic(str(error))])
+
+def _call_function(name: str, argument: Value) -> Reply:
+    from asyncengine.language.functions import tfvars
+    from asyncengine.language.functions.function import FunctionError
+
+    try:
+        if name == "decode_tfvars":
+            return Reply(tfvars.decode_tfvars(argument.data))
+        encode = tfvars.encode_tfvars if name == "encode_tfvars" else tfvars.encode_expr
+        return Reply(string(encode(argument)))
+    except FunctionError as error:
+        return Reply(diagnostics=[Diagnostic(str(error))])
 
 
 class BuiltinFactory(ProviderFactory):

@@ -74,7 +74,7 @@ async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
     async with context.stop.until_abort(), anyio.create_task_group() as visitors:
         for first in range(0, len(order), UNITS_PER_TURN):
             batch = order[first : first + UNITS_PER_TURN]
-            await context.slots.share.take(len(batch))
+            await context.slots.share.take(len(batch), new_walk=first == 0)
             for vertex in batch:
                 finished[vertex] = anyio.Event()
                 visitors.start_soon(visit, vertex, name="vertex")
