@@ -1,0 +1,137 @@
+import asyncio
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from asyncengine import Hook
+from asyncengine.graph.sharing import SLOT_UNITS, UNITS_PER_TURN, LoopShare
+
+EVERYTHING = """
+terraform {
+  required_providers { terraform = { source = "terraform.io/builtin/terraform" } }
+  backend "local" { path = "${file("note.txt")}.tfstate" }
+}
+variable "given" {}
+resource "random_id" "first" { byte_length = 4 }
+resource "terraform_data" "hash" {
+  input = bcrypt(random_id.first.hex, 4)
+  provisioner "local-exec" { command = "echo ${filemd5("note.txt")} ${self.id}" }
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo bye"
+  }
+}
+resource "terraform_data" "last" { depends_on = [terraform_data.hash] }
+data "terraform_remote_state" "other" {
+  backend = "local"
+  config  = { path = "other.tfstate" }
+}
+locals {
+  encoded = provider::terraform::encode_expr(yamldecode("a: 1"))
+}
+output "hash" { value = terraform_data.hash.output }
+output "read" {
+  value = [
+    try(file("note.txt"), "swallowed"),
+    templatefile("hello.tpl", { name = "note" }),
+    fileset(".", "*.txt"),
+    can(filesha256("note.txt")),
+    templatestring(var.given, { name = "note" }),
+    regex("^.", "note"),
+    length("é"),
+  ]
+}
+"""
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_nothing_blocks_the_loop_even_on_first_use(tmp_path, plugin_mirror, loop):
+    files = {
+        "main.tf": EVERYTHING,
+        "note.txt": "note",
+        "hello.tpl": "Hello, ${name}",
+        "extra.tfvars": 'given = "$${name}"',
+        "other.tfstate": '{"version": 4, "serial": 1, "lineage": "x", "outputs": {}, "resources": []}',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    command = [sys.executable, Path(__file__).with_name("guest.py"), tmp_path, plugin_mirror, loop]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr, done.returncode) == ("", "", 0)
+
+
+@pytest.mark.anyio
+async def test_an_expression_may_need_a_thread_a_provider_function_and_other_resources(workspace):
+    text = """
+    terraform {
+      required_providers { terraform = { source = "terraform.io/builtin/terraform" } }
+    }
+    resource "terraform_data" "a" {
+      count = 2
+      input = count.index
+    }
+    output "o" {
+      value = [for each in terraform_data.a : provider::terraform::encode_expr(fileexists("${each.id}"))]
+    }"""
+    assert (await workspace(text).apply()).outputs == {"o": ["false", "false"]}
+
+
+@pytest.mark.anyio
+async def test_many_runs_begin_a_bounded_amount_of_work_in_each_turn(workspace):
+    turn, begun = 0, []
+
+    class Counts(Hook):
+        async def pre_diff(self, event):
+            begun.append(turn)
+
+    text = 'resource "terraform_data" "a" { count = 50 }'
+    plans = asyncio.gather(
+        *(workspace(text, name=f"w{n}", hooks=[Counts()]).plan(parallelism=50) for n in range(8))
+    )
+    while not plans.done():
+        turn += 1
+        await asyncio.sleep(0)
+    assert len(begun) == 400
+    most = max(len(list(same)) for _, same in itertools.groupby(begun))
+    assert most <= 2 * UNITS_PER_TURN // SLOT_UNITS < 51
+    await plans
+
+
+@pytest.mark.anyio
+async def test_a_new_walk_waits_for_those_under_way_but_not_for_ever():
+    share, taken = LoopShare(), 0
+
+    async def keep_busy():
+        nonlocal taken
+        while True:
+            await share.take(UNITS_PER_TURN)
+            taken += 1
+
+    busy = [asyncio.create_task(keep_busy()) for _ in range(3)]
+    await asyncio.sleep(0)
+    await share.take(1, new_walk=True)
+    for task in busy:
+        task.cancel()
+    assert 10 < taken < 100
+
+
+def test_a_share_serves_in_order_skips_the_cancelled_and_outlives_its_loop():
+    share = LoopShare()
+
+    async def compete():
+        served = []
+
+        async def take(number):
+            await share.take(UNITS_PER_TURN)
+            served.append(number)
+
+        tasks = [asyncio.create_task(take(number)) for number in range(5)]
+        await asyncio.sleep(0)
+        tasks[3].cancel()
+        await asyncio.wait(tasks)
+        return served
+
+    assert asyncio.run(compete()) == asyncio.run(compete()) == [0, 1, 2, 4]
