@@ -10,9 +10,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(is_ready, process, log, seconds=120):
+def wait_until(is_ready, process=None, log=None, seconds=120):
     deadline = time.monotonic() + seconds
     while not is_ready():
-        assert process.poll() is None, log.read_text()
-        assert time.monotonic() < deadline, log.read_text()
+        assert process is None or process.poll() is None, log and log.read_text()
+        assert time.monotonic() < deadline, log and log.read_text()
         time.sleep(0.05)

@@ -21,6 +21,9 @@ from anyio.lowlevel import checkpoint
 
 # The guard reads the group's id, then waits for its input to end, as it does even if we get SIGKILL.
 _GUARD: Final = 'read group && { read _; kill -s KILL -- "-$group"; }'
+# Holds a command back until the guard knows of it, or a SIGKILL in between would leave it running.
+# Only for what a shell runs anyway, because a shell drops variables whose names it cannot spell.
+_GATE: Final = ("/bin/sh", "-c", 'read _ && exec "$@" </dev/null', "sh")
 # Keeps reading for what a command left in the background, which would get SIGPIPE at its next write.
 _DRAIN: Final = "exec 3<&0; command -p cat <&3 &"
 # How long output may trail the exit, as it does through `exec > >(tee log)`.
@@ -93,9 +96,10 @@ class Child:
         outcome: int | Exception
         try:
             with open(writer, "wb", buffering=0) as output, _shell(_GUARD, subprocess.PIPE) as guard:
+                gated = arguments[0] == _GATE[0]
                 command = subprocess.Popen(
-                    arguments,
-                    stdin=subprocess.DEVNULL,
+                    [*_GATE, *arguments] if gated else arguments,
+                    stdin=subprocess.PIPE if gated else subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     cwd=directory,
@@ -104,7 +108,8 @@ class Child:
                 )
                 self._adopt(command.pid, guard)
                 output.close()
-                outcome = command.wait()
+                command.communicate(b"\n" if gated else None)
+                outcome = command.returncode
                 if self._signal is None:
                     guard.kill()
         except Exception as error:

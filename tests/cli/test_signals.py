@@ -1,0 +1,64 @@
+"""Real signals, sent to a real process while a real plugin makes files."""
+
+import json
+import os
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import wait_until
+
+FILES = """
+    resource "local_file" "made" {
+      count    = 30
+      filename = "made/${count.index}"
+      content  = "x"
+      provisioner "local-exec" {
+        command = count.index < 10 ? "true" : "touch waiting; until [ -e go ]; do sleep 0.05; done"
+      }
+    }
+"""
+
+
+def processes_in(path):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cwd").readlink() == path.resolve():
+                found.append(process.name)
+    return found
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_no_file_is_forgotten_and_nothing_is_left_running(folder, plugin_mirror, name):
+    folder.write(FILES)
+    folder.run("init", f"-plugin-dir={plugin_mirror}")
+    with tempfile.TemporaryDirectory() as sockets:
+        apply = folder.start(
+            "apply", "-auto-approve", "-parallelism=5", env={**folder.env, "TMPDIR": sockets}
+        )
+        wait_until((folder.path / "waiting").exists, apply)
+        apply.send_signal(getattr(signal, name))
+        out, err = apply.communicate()
+        assert apply.returncode == (-signal.SIGKILL if name == "SIGKILL" else 1), out + err
+        wait_until(lambda: not processes_in(folder.path) and not os.listdir(sockets))
+
+    made = {f"local_file.made[{file.name}]" for file in (folder.path / "made").iterdir()}
+    warnings = [each["diagnostic"] for each in folder.events("plan") if "diagnostic" in each]
+    doubted = {each["address"] for each in warnings}
+    assert made - doubted <= set(folder.addresses()) <= made
+    assert len(doubted) <= (5 if name == "SIGKILL" else 0)
+    assert 10 <= len(made) < 30
+
+    (folder.path / "go").touch()
+    folder.run("apply", "-auto-approve")
+    folder.run("plan", "-detailed-exitcode")
+    [resource] = json.loads((folder.path / "terraform.tfstate").read_text())["resources"]
+    assert len(resource["instances"]) == 30
+    assert {file.name for file in folder.path.glob("*tfstate*")} <= {
+        "terraform.tfstate",
+        "terraform.tfstate.backup",
+    }
