@@ -10,5 +10,7 @@ prepare_venv() {
     .venv/bin/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".${1:+[$1]}"
     echo "$wanted" >"$stamp"
   fi
+  # An editable install has no bytecode, and with PYTHONDONTWRITEBYTECODE it would never get any.
+  .venv/bin/python -m compileall -q src
   PATH="$PWD/.venv/bin:$PATH"
 }
