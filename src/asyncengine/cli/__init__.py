@@ -1,5 +1,6 @@
 """The command line: it parses, prompts, prints and handles signals, and leaves the rest to the library."""
 
+import os
 import signal
 import sys
 from typing import NoReturn
@@ -10,9 +11,17 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    _fill_closed_streams()
     try:
         from asyncengine.cli.app import run
 
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit("Stopped.")
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened, such as the state, would get stdout's number and what is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)

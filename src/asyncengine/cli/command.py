@@ -131,6 +131,8 @@ class Command:
             return self.flags[spelling]
         if spelling in self.refused:
             raise UsageError(f"{spelling} is not supported. {self.refused[spelling]}")
+        if spelling == "-ignore-remote-version":
+            raise UsageError(f"{spelling} is not supported, and nor is the remote backend.")
         if spelling == "-chdir":
             raise UsageError(f"-chdir goes before the command: asyncengine -chdir=DIR {self.name}")
         from asyncengine.diagnostics import did_you_mean

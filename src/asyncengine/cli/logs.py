@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import cache
 
 from asyncengine.cli.terminal import STDERR, Terminal
 from asyncengine.errors import ConfigurationError
@@ -18,6 +19,17 @@ class _ToTerminal(logging.Handler):
         self._terminal.write(self.format(record) + "\n", STDERR)
 
 
+class _LazyFormatter(logging.Formatter):
+    """Some clients always set TF_LOG=ERROR, and should not pay for importing structlog."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _formatter(as_json=self._as_json).format(record)
+
+
 def start_logging(terminal: Terminal) -> None:
     """Only the engine's own logs: those of its libraries can hold credentials."""
     level, path = os.environ.get("TF_LOG", "").upper(), os.environ.get("TF_LOG_PATH")
@@ -27,13 +39,14 @@ def start_logging(terminal: Terminal) -> None:
         handler = logging.FileHandler(path, encoding="utf-8") if path else _ToTerminal(terminal)
     except OSError as error:
         raise ConfigurationError.of("Cannot open TF_LOG_PATH", f"{path}: {error.strerror}.") from None
-    handler.setFormatter(_formatter(as_json=level == "JSON"))
+    handler.setFormatter(_LazyFormatter(as_json=level == "JSON"))
     logger = logging.getLogger("asyncengine")
     logger.setLevel(_LEVELS.get(level, logging.DEBUG))
     logger.addHandler(handler)
     logger.propagate = False
 
 
+@cache
 def _formatter(*, as_json: bool) -> logging.Formatter:
     from structlog import processors, stdlib
 

@@ -15,6 +15,7 @@ from anyio import to_thread
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 _BATCH_SECONDS = 0.02
+_WATCH_SECONDS = 0.1
 
 
 class Terminal:
@@ -57,9 +58,15 @@ class Terminal:
                         self.on_closed()
 
     def _keep_writing(self) -> None:
-        while self._news.wait():
+        # A reader that has gone is noticed at once, even if there is nothing to write for a long time.
+        watch = select.poll()
+        watch.register(STDOUT, 0)
+        while True:
+            self._news.wait(_WATCH_SECONDS)
             self._news.clear()
             self.flush()
+            if any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0)):
+                self.on_closed()
             time.sleep(_BATCH_SECONDS)
 
     async def ask(self, prompt: str, *, secret: bool = False) -> str | None:

@@ -122,6 +122,5 @@ async def why(
         return
     cli.view.say(f"{waiter} waits for {awaited}:")
     for link in chain:
-        cli.view.say(
-            f"  {link.waiter} {link.reason} {link.awaited}{f' ({link.range})' if link.range else ''}"
-        )
+        place = f" ({link.range})" if link.range else ""
+        cli.view.say(f"  {link.waiter} -> {link.awaited}: {link.reason}{place}")

@@ -81,7 +81,7 @@ async def output(
     if raw and (cli.options.json or name is None):
         raise UsageError("-raw needs the name of an output, and excludes -json.")
     outputs = (await cli.tools.state()).outputs
-    if name is None:
+    if name is None or not (outputs or cli.options.json):  # Scripts ask before the first apply, too.
         _all_outputs(cli, outputs)
     elif name not in outputs:
         detail = f"The state has no such output. A new one needs an apply first.{did_you_mean(name, outputs)}"

@@ -85,10 +85,15 @@ async def push(
     force: Annotated[bool, Flag("Even if it is older, or of another lineage.")] = False,
 ) -> None:
     """Replace the state with a file's."""
+    from asyncengine.errors import StateError
     from asyncengine.state.file import decode_state
 
     data = await (cli.tools.unless_stopped(cli.terminal.read_all) if file == "-" else cli.read(file))
-    await cli.tools.push(decode_state(data, "the standard input" if file == "-" else file), force=force)
+    name = "the standard input" if file == "-" else file
+    state = decode_state(data, name)
+    if not (state.lineage or state.objects or state.outputs):  # what a failed command before a pipe leaves
+        raise StateError.of("Nothing to push", f"There is no state in {name}.")
+    await cli.tools.push(state, force=force)
 
 
 @command("state recover", LOCKING, ["state", "backup"])

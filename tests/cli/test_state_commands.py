@@ -1,0 +1,133 @@
+import json
+
+import pytest
+
+from asyncengine.addresses import ObjectAddress, parse_instance
+from asyncengine.backends import LocalBackend
+from asyncengine.backends.session import open_session
+
+TWO = """
+    resource "terraform_data" "a" { input = "x" }
+    resource "terraform_data" "b" { input = terraform_data.a.output }
+"""
+BOTH = ["terraform_data.a", "terraform_data.b"]
+
+
+@pytest.fixture
+def applied(folder):
+    folder.write(TWO)
+    folder.run("apply", "-auto-approve")
+    return folder
+
+
+def test_pull_push_and_dry_runs(applied):
+    old = applied.run("state", "pull").stdout
+    applied.run("state", "rm", "-dry-run", "terraform_data.b")
+    applied.run("state", "mv", "-dry-run", "terraform_data.b", "terraform_data.c")
+    assert applied.run("state", "pull").stdout == old
+    applied.run("state", "rm", "terraform_data.b")
+    applied.run("state", "push", "-", input=old, status=1)
+    applied.run("state", "push", "-force", "-", input="", status=1)
+    assert applied.addresses() == ["terraform_data.a"]
+    applied.run("state", "push", "-force", "-", input=old)
+    assert applied.addresses() == BOTH
+    object_id = json.loads(old)["resources"][1]["instances"][0]["attributes"]["id"]
+    assert applied.addresses(f"-id={object_id}") == ["terraform_data.b"]
+
+
+def test_moving_to_another_state_file(applied):
+    move = ("state", "mv", "-state-out=other.tfstate")
+    applied.run(*move, "terraform_data.a", "terraform_data.a")
+    applied.run(*move, "terraform_data.b", "terraform_data.a", status=1)
+    applied.run(
+        "state", "mv", "-state-out=terraform.tfstate", "terraform_data.b", "terraform_data.c", status=1
+    )
+    assert applied.addresses() == ["terraform_data.b"]
+    applied.run(*move, "terraform_data.b", "module.m.terraform_data.c")
+    assert applied.addresses() == []
+    assert applied.addresses("-state=other.tfstate") == ["terraform_data.a", "module.m.terraform_data.c"]
+
+
+def test_import_and_taint(folder):
+    folder.write('resource "terraform_data" "a" {}')
+    folder.run("import", "terraform_data.a", "some-id")
+    folder.run("taint", "-allow-missing", "terraform_data.absent")
+    folder.run("taint", "terraform_data.a")
+    shown = folder.run("state", "show", "terraform_data.a").stdout
+    assert "(tainted)" in shown
+    assert "some-id" in shown
+
+
+def test_workspaces(applied):
+    applied.run("workspace", "new", "-state=terraform.tfstate", "blue", TF_DATA_DIR="data")
+    assert applied.run("workspace", "list", TF_DATA_DIR="data").stdout == "  default\n* blue\n\n"
+    assert applied.run("workspace", "show").stdout == "default\n"
+    assert applied.run("console", input="terraform.workspace", TF_WORKSPACE="blue").stdout == '"blue"\n'
+    applied.run("workspace", "select", "default", TF_WORKSPACE="blue", status=1)
+    applied.run("workspace", "delete", "-force", "blue", TF_WORKSPACE="blue", status=1)
+    applied.run("workspace", "new", "../up", status=1)
+    assert "terraform_data.a" in applied.run("workspace", "delete", "blue", status=1).stderr
+    applied.run("workspace", "delete", "-force", "blue")
+    assert applied.run("workspace", "list").stdout == "* default\n\n"
+
+
+@pytest.mark.anyio
+async def test_a_held_lock_is_respected_unless_waived(applied):
+    async with open_session(LocalBackend(), "default", directory=applied.path, operation="test", write=False):
+        assert "lock" in applied.run("plan", "-lock-timeout=50ms", status=1).stderr
+        applied.run("plan", "-lock=false")
+        assert "left in place" in applied.run("force-unlock", "id", input="no\n", status=1).stderr
+
+
+@pytest.mark.anyio
+async def test_doubts_reach_every_reader_until_they_are_dismissed(applied):
+    async with open_session(
+        LocalBackend(), "default", directory=applied.path, operation="test", write=True
+    ) as session:
+        await session.begin(ObjectAddress(parse_instance("terraform_data.lost")), "create")
+    warning = "terraform_data.lost is in doubt"
+    for words in ("show -json", "output -json", "state pull", "providers schema -json"):
+        done = applied.run(*words.split())
+        assert warning in done.stderr
+        assert isinstance(json.loads(done.stdout), dict)
+    others = [
+        "plan",
+        "init",
+        "console",
+        "state list",
+        "state show terraform_data.a",
+        "taint terraform_data.b",
+    ]
+    for words in others:
+        assert applied.run(*words.split()).stderr.count(warning) == 1, words
+    assert warning in applied.run("plan", "-json").stdout
+    assert "In doubt: the create of terraform_data.lost" in applied.run("state", "recover").stdout
+    assert "Dismissed" in applied.run("state", "recover", "-dismiss-doubts").stdout
+    assert applied.run("state", "list").stderr == ""
+
+
+def test_console_reads_a_pipe_until_an_error(applied):
+    typed = 'terraform_data.b.output\n\nmax(1, # )\n2)\n"("\nsensitive("hunter2")\nvar.absent\n9\n'
+    done = applied.run("console", input=typed, status=1)
+    assert done.stdout == '"x"\n2\n"("\n(sensitive value)\n'
+    assert "absent" in done.stderr
+
+
+def test_graph_why_and_providers(applied):
+    assert '"terraform_data.b" -> "terraform_data.a";' in applied.run("graph").stdout
+    drawing = applied.run("graph", "-type=plan-destroy", "--format", "mermaid").stdout
+    assert drawing.startswith("flowchart")
+    assert "-->" in drawing
+    applied.run("plan", "-replace=terraform_data.a", "-out=saved")
+    assert "create" in applied.run("graph", "-plan=saved").stdout
+    assert "(main.tf:3)" in applied.run("why", "terraform_data.b", "terraform_data.a").stdout
+    assert "does not wait" in applied.run("why", "terraform_data.a", "terraform_data.b").stdout
+    assert applied.run("providers").stdout.count("terraform.io/builtin/terraform") == 2
+
+
+def test_get_installs_modules(folder):
+    folder.write('output "v" { value = 1 }', "elsewhere/main.tf")
+    folder.write(f'module "m" {{ source = "{folder.path}/elsewhere" }}')
+    folder.run("validate", status=1)
+    folder.run("get")
+    folder.run("validate")
