@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from asyncengine import Hook
-from asyncengine.graph.sharing import SLOT_UNITS, UNITS_PER_TURN, LoopShare
+from asyncengine.graph.sharing import SLOT_UNITS, UNITS_PER_TURN, LoopShare, Stage
 
 EVERYTHING = """
 terraform {
@@ -101,7 +101,8 @@ async def test_many_runs_begin_a_bounded_amount_of_work_in_each_turn(workspace):
 
 
 @pytest.mark.anyio
-async def test_a_new_walk_waits_for_those_under_way_but_not_for_ever():
+@pytest.mark.parametrize("stage", [Stage.STARTING_A_WALK, Stage.BUILDING_GRAPHS])
+async def test_a_newcomer_waits_for_walks_under_way_but_not_for_ever(stage):
     share, taken = LoopShare(), 0
 
     async def keep_busy():
@@ -112,7 +113,7 @@ async def test_a_new_walk_waits_for_those_under_way_but_not_for_ever():
 
     busy = [asyncio.create_task(keep_busy()) for _ in range(3)]
     await asyncio.sleep(0)
-    await share.take(1, new_walk=True)
+    await share.take(1, stage)
     for task in busy:
         task.cancel()
     assert 10 < taken < 100

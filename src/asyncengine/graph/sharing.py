@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Final, ParamSpec, TypeVar
 
 from anyio import to_thread
@@ -15,10 +16,18 @@ _Waiter = tuple[int, asyncio.Future[None]]
 UNITS_PER_TURN: Final = 100
 SLOT_UNITS: Final = 10
 RUN_UNITS: Final = 25
-# However busy the loop is, a new walk is let in this often.
+# However busy the loop is, a run of each later stage is let in this often.
 _LONGEST_WAIT_IN_TURNS: Final = 32
 # Up to this many objects, going to a thread and back costs the loop more than the work does.
 _MOST_INLINE: Final = 200
+
+
+class Stage(IntEnum):
+    """How far a run has come. The furthest goes first."""
+
+    UNDER_WAY = 0
+    STARTING_A_WALK = 1
+    BUILDING_GRAPHS = 2
 
 
 class LoopShare:
@@ -27,40 +36,41 @@ class LoopShare:
     The loop runs all that is ready before it looks at sockets and timers again. Left alone, two hundred
     runs with ten slots each make that a turn of half a second, in which the host serves nobody.
 
-    Walks under way go first. One more could not make a busy loop finish sooner, and its parked coroutines
-    would lengthen every pause of the garbage collector.
+    Walks under way go first. One more could not make a busy loop finish sooner, and its graphs and parked
+    coroutines would lengthen every pause of the garbage collector.
     """
 
     def __init__(self) -> None:
         self._left = UNITS_PER_TURN
-        self._under_way: deque[_Waiter] = deque()
-        self._new_walks: deque[_Waiter] = deque()
+        self._queues: tuple[deque[_Waiter], ...] = tuple(deque() for _ in Stage)
         self._turns = 0
         self._refilling_on: asyncio.AbstractEventLoop | None = None
 
-    async def take(self, units: int, *, new_walk: bool = False) -> None:
+    async def take(self, units: int, stage: Stage = Stage.UNDER_WAY) -> None:
         loop = asyncio.get_running_loop()
         if self._refilling_on is not loop:
             self._refilling_on, self._left = loop, UNITS_PER_TURN
             loop.call_soon(self._refill, loop)
-        if self._left > 0 and not (new_walk and self._new_walks):
+        if self._left > 0 and not (stage and any(self._queues[: stage + 1])):
             self._left -= units
             return
         admitted = loop.create_future()
-        (self._new_walks if new_walk else self._under_way).append((units, admitted))
+        self._queues[stage].append((units, admitted))
         await admitted
 
     def _refill(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not (self._under_way or self._new_walks):
+        if not any(self._queues):
             self._refilling_on = None
             return
+        under_way, *newcomers = self._queues
+        has_room, self._left = self._left > 0, UNITS_PER_TURN
         self._turns += 1
-        has_room = self._left > 0
-        self._left = UNITS_PER_TURN
-        if self._new_walks and (has_room or self._turns % _LONGEST_WAIT_IN_TURNS == 0):
-            self._admit(self._new_walks)
-        while self._under_way and self._left > 0:
-            self._admit(self._under_way)
+        for queue in newcomers:
+            if queue and (has_room or self._turns % _LONGEST_WAIT_IN_TURNS == 0):
+                self._admit(queue)
+                has_room = False
+        while under_way and self._left > 0:
+            self._admit(under_way)
         loop.call_soon(self._refill, loop)
 
     def _admit(self, queue: deque[_Waiter]) -> None:

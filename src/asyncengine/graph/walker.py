@@ -8,7 +8,7 @@ import anyio
 import anyio.lowlevel
 
 from asyncengine.graph.dag import Graph
-from asyncengine.graph.sharing import UNITS_PER_TURN, off_loop
+from asyncengine.graph.sharing import UNITS_PER_TURN, Stage, off_loop
 from asyncengine.graph.slots import Slots
 from asyncengine.graph.stop import StopContext, Stopped
 
@@ -74,7 +74,7 @@ async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
     async with context.stop.until_abort(), anyio.create_task_group() as visitors:
         for first in range(0, len(order), UNITS_PER_TURN):
             batch = order[first : first + UNITS_PER_TURN]
-            await context.slots.share.take(len(batch), new_walk=first == 0)
+            await context.slots.share.take(len(batch), Stage.UNDER_WAY if first else Stage.STARTING_A_WALK)
             for vertex in batch:
                 finished[vertex] = anyio.Event()
                 visitors.start_soon(visit, vertex, name="vertex")

@@ -7,7 +7,7 @@ from anyio import to_thread
 
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
-from asyncengine.graph.sharing import LoopShare
+from asyncengine.graph.sharing import UNITS_PER_TURN, LoopShare, Stage
 from asyncengine.hooks.notifier import Notifier
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.builder import build_blueprint
@@ -35,6 +35,7 @@ class Runtime:
     async def blueprint(self, configuration: Configuration) -> Blueprint:
         if self._blueprint is None or self._blueprint.configuration is not configuration:
             schemas = await self.providers.schemas(configuration.requirements())
+            await self.share.take(UNITS_PER_TURN, Stage.BUILDING_GRAPHS)
             self.warnings += configuration.warnings
             self._blueprint = await to_thread.run_sync(
                 build_blueprint, configuration, schemas, self.provisioners, self.warnings
