@@ -79,9 +79,12 @@ def _run_command(request):
     sys.argv = ["asyncengine", *request["args"]]
     signal.alarm(TIMEOUT_S)
     try:
-        return importlib.import_module("asyncengine.cli").main()
+        importlib.import_module("asyncengine.cli").main()
     except SystemExit as exit:
-        return exit.code
+        if not isinstance(exit.code, str):
+            return exit.code
+        print(exit.code, file=sys.stderr)
+        return 1
 
 
 def _be_child(request):

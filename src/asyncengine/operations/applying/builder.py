@@ -50,10 +50,17 @@ class ApplyGraph:
         self._refuse_cycles()
 
     def _index_module_instances(self) -> None:
+        """Where a call has no instances, the calling one stands in, so that order still passes through."""
+        real: dict[ModulePath, list[ModuleInstance]] = {}
         for module in ((), *self._plan.module_instances):
-            path = module_path(module)
-            for depth in range(len(module) + 1):
-                self._instances.setdefault((path, module[:depth]), []).append(module)
+            real.setdefault(module_path(module), []).append(module)
+        for path in self._blueprint.configuration.modules:
+            modules = real.get(path, [])
+            parents = {module[:-1] for module in modules}
+            vacant = [each for each in self._instances.get((path[:-1], ()), ()) if each not in parents]
+            for module in (*modules, *vacant):
+                for depth in range(len(module) + 1):
+                    self._instances.setdefault((path, module[:depth]), []).append(module)
 
     def _add_changes(self) -> None:
         created: dict[InstanceAddress, StepVertex] = {}
@@ -89,11 +96,12 @@ class ApplyGraph:
                     self._wanted.append(done)
 
     def _add_item(self, item: Item, module: ModuleInstance, after: list[ApplyVertex]) -> ApplyVertex:
-        if isinstance(item, CallItem):
-            children = self._instances.get(((*item.module, item.call.name), module), ())
-            return self.graph.add(CallVertex(item, module, [child[-1][1] for child in children]), after)
-        if isinstance(item, CloseItem):
+        if isinstance(item, CloseItem) or len(module) < len(item.module):
             return self.graph.add(Join(), after)
+        if isinstance(item, CallItem):
+            children = self._instances[(*item.module, item.call.name), module]
+            keys = [child[-1][1] for child in children if child != module]
+            return self.graph.add(CallVertex(item, module, keys), after)
         if not isinstance(item, ResourceItem):
             return self.graph.add(ValueVertex(item, module), after)
         if item.address.resource.mode is Mode.EPHEMERAL:
@@ -144,7 +152,7 @@ class ApplyGraph:
             phase = Phase.LATE if late else Phase.EARLY
         configured = step.item.dependencies if step.item else ()
         dependencies = stored.dependencies if stored else configured
-        return Kind(phase, block, change.address.module, change.provider, dependencies)
+        return Kind(phase, block, change.address.module, change.provider, dependencies, bool(change.deposed))
 
     def _run_checks_last(self) -> None:
         probes = [step for step in self.steps if step.item and step.item.block.check]

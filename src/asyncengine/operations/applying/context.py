@@ -7,7 +7,7 @@ from asyncengine.addresses import InstanceAddress, ModuleInstance, ObjectAddress
 from asyncengine.backends.session import Session
 from asyncengine.errors import ConfigurationError
 from asyncengine.operations.blueprint.blueprint import Blueprint
-from asyncengine.operations.blueprint.items import ResourceItem
+from asyncengine.operations.blueprint.items import Item, ResourceItem
 from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.evaluation.expansion import expand
 from asyncengine.operations.evaluation.namespace import Instances, Namespace
@@ -35,6 +35,7 @@ class ApplyContext(Context):
         self.session = session
         self.condition_severity = {"normal": "error", "refresh-only": "warning"}.get(plan.mode)
         self.changes = {change.object: change for change in plan.changes}
+        self.creating_first = _creating_first(blueprint, plan)
         self.ephemerals = Ephemerals()
         self.failed: set[object] = set()
         self.done: Counter[Action] = Counter()
@@ -77,6 +78,18 @@ class ApplyContext(Context):
         while path not in modules:
             path = path[:-1]
         return Scope(self, Namespace(modules[path]), address.key, None, own)
+
+
+def _creating_first(blueprint: Blueprint, plan: PlanData) -> set[Item]:
+    """In an apply, create_before_destroy spreads only from the blocks that have something to write."""
+
+    def items(*actions: Action) -> list[ResourceItem]:
+        blocks = {change.address.block for change in plan.changes if change.action in actions}
+        return [blueprint.resources[block] for block in blocks]
+
+    replaced = items(Action.CREATE_THEN_DELETE)
+    behind = (each for item in replaced for each in blueprint.graph.dependencies(item))
+    return blueprint.creating_first([*replaced, *items(Action.CREATE, Action.UPDATE)], behind)
 
 
 def changed_since_plan(label: str) -> ConfigurationError:

@@ -33,6 +33,7 @@ class Kind(NamedTuple):
     module: ModuleInstance
     provider: Hashable
     dependencies: tuple[str, ...]
+    superseded: bool = False  # deposed by an earlier apply
 
 
 # By the phases of x and of A: the rule, and whether x goes first.
@@ -82,14 +83,15 @@ def order_by_dependencies(
     """Adds the edges that must hold. Gives, the most important first, those to drop if they close a cycle.
 
     A provider that is configured from a resource makes its own destroys wait for that resource, against
-    rules 1 to 3. Rule 3 also yields to an object that is late only by a flag stored long ago.
+    rules 1 to 3. Rule 3 also yields to an object that is late only by a flag stored long ago. And a
+    reference may have been turned round since a superseded object stored it.
     """
     optional: list[tuple[int, V, V]] = []
     for dependant, dependency in _related_groups(graph, list(steps), join):
         rule, dependant_first = _RULES[dependant.kind.phase, dependency.kind.phase]
         first, then = (dependant, dependency) if dependant_first else (dependency, dependant)
         crosses = dependant.kind.provider != dependency.kind.provider and not full_destroy
-        if rule == 3 or (rule < 3 and crosses):
+        if rule == 3 or (rule < 3 and crosses) or dependant.kind.superseded:
             optional.append((rule, first.end(), then.start()))
         else:
             graph.connect(first.end(), then.start())

@@ -1,5 +1,6 @@
 """The finished graph of a configuration."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from asyncengine.addresses import BlockAddress, ModulePath, ProviderAddress
@@ -23,6 +24,15 @@ class Blueprint:
     )
     graph: Graph[Item] = field(default_factory=Graph)
     order: list[Item] = field(default_factory=list)
+
+    def creating_first(self, items: Iterable[Item], forced: Iterable[Item] = ()) -> set[Item]:
+        """Those of the items that have create_before_destroy, the forced ones, and all that they depend on.
+
+        An old object that outlives its replacement needs what it depends on to last as long.
+        """
+        resources = (item for item in items if isinstance(item, ResourceItem))
+        asking = (item for item in resources if item.block.lifecycle.create_before_destroy)
+        return self.graph.with_dependencies([*asking, *forced])
 
     def removal(self, block: BlockAddress) -> tuple[Removed, tuple[ProvisionerStep, ...]] | None:
         """The most specific `removed` block that covers a resource."""

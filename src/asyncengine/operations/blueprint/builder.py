@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from asyncengine.addresses import Mode, ProviderSource
+from asyncengine.addresses import ProviderSource
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.errors import ConfigurationError
@@ -42,7 +42,6 @@ def build_blueprint(
         raise ConfigurationError(found)
     _refuse_cycles(blueprint)
     _attach_stored_dependencies(blueprint)
-    _spread_create_before_destroy(blueprint)
 
     diagnostics += found
     return blueprint
@@ -89,11 +88,3 @@ def _attach_stored_dependencies(blueprint: Blueprint) -> None:
 def _union(sets: list[frozenset[str]]) -> frozenset[str]:
     filled = [each for each in sets if each]
     return filled[0] if len(filled) == 1 else frozenset().union(*filled)
-
-
-def _spread_create_before_destroy(blueprint: Blueprint) -> None:
-    """An old object that outlives its replacement needs what it depends on to last as long."""
-    asking = [item for item in blueprint.resources.values() if item.block.lifecycle.create_before_destroy]
-    for item in blueprint.graph.with_dependencies(asking):
-        if isinstance(item, ResourceItem) and item.address.resource.mode is Mode.MANAGED:
-            item.create_before_destroy = True

@@ -91,6 +91,4 @@ class ResourceItem(Item):
     provisioners: tuple[ProvisionerStep, ...]
     provider_meta: CompiledBody | None
     imports: list[model.Import] = field(default_factory=list)
-    # These two follow from the whole graph.
-    dependencies: tuple[str, ...] = ()  # what its objects store
-    create_before_destroy: bool = False
+    dependencies: tuple[str, ...] = ()  # what its objects store; follows from the whole graph

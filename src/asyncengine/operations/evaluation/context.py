@@ -16,6 +16,7 @@ from asyncengine.language.blocking import WouldBlock
 from asyncengine.language.scope import FunctionContext, Kind, Reference
 from asyncengine.language.scope import Scope as ScopeProtocol
 from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.items import Item
 from asyncengine.operations.evaluation.check_results import CheckResults
 from asyncengine.operations.evaluation.namespace import Namespace
 from asyncengine.operations.evaluation.provider_functions import CallNeeded, ProviderFunctions
@@ -60,6 +61,8 @@ class Context:
         self.provider_functions = ProviderFunctions(runtime.providers)
         self.checks = CheckResults(blueprint)
         self.errors: list[Diagnostic] = []
+        # The blocks that create_before_destroy holds for in this walk, by their own wish or a dependant's.
+        self.creating_first: set[Item] = set()
         self.root = Namespace(self.configuration.root)
         self.namespaces: dict[ModuleInstance, Namespace] = {(): self.root}
         self.namespaces_by_path: dict[ModulePath, list[Namespace]] = {(): [self.root]}

@@ -27,7 +27,7 @@ async def expand(
             return Expansion(Shape.COUNT, dict.fromkeys(range(count_of(*arguments))))
         if repetition.for_each:
             return Expansion(Shape.FOR_EACH, dict(for_each_of(*arguments).items()))
-        return ONE if enabled_of(*arguments) else Expansion(Shape.SINGLE, {})
+        return Expansion(Shape.ENABLED, ONE.keys if enabled_of(*arguments) else {})
     except ConfigurationError as error:
         if allow_unknown and all(each.caused_by_unknown for each in error.diagnostics):
             return NOT_KNOWN

@@ -11,7 +11,8 @@ from asyncengine.values.value import NULL, UNKNOWN_VALUE, Value, object_of, tupl
 
 
 class Shape(Enum):
-    SINGLE = auto()  # with `enabled = false`, it has no keys
+    SINGLE = auto()
+    ENABLED = auto()  # with `enabled = false`, it has no keys
     COUNT = auto()
     FOR_EACH = auto()
     UNKNOWN = auto()
@@ -29,7 +30,9 @@ class Expansion:
         if self.shape is Shape.UNKNOWN:
             return UNKNOWN_VALUE
         if self.shape is Shape.SINGLE:
-            return (value_of(None) or UNKNOWN_VALUE) if self.keys else NULL
+            return value_of(None) or UNKNOWN_VALUE
+        if self.shape is Shape.ENABLED:
+            return (value_of(None) or NULL) if self.keys else NULL
         if self.shape is Shape.FOR_EACH:
             return object_of({str(key): value for key in self.keys if (value := value_of(key))})
         values = [value_of(key) for key in self.keys]

@@ -46,8 +46,7 @@ async def diff(instance: Instance, prior: Value, private: bytes, *, force_replac
 
 
 def replacement(instance: Instance) -> Action:
-    early = instance.item is not None and instance.item.create_before_destroy
-    return Action.CREATE_THEN_DELETE if early else Action.DELETE_THEN_CREATE
+    return Action.CREATE_THEN_DELETE if instance.creates_first else Action.DELETE_THEN_CREATE
 
 
 async def plan_delete(instance: Instance, prior: Value, private: bytes) -> bytes:

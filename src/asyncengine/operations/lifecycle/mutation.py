@@ -67,7 +67,9 @@ class Mutation:
         deposed = {ObjectAddress(instance.address, depose_as): self._existing} if depose_as else {}
 
         def made(value: Value, private: bytes, *, tainted: bool) -> Updates:
-            return {**deposed, self._address: self._stored(value, private, None, tainted=tainted)}
+            stored = self._stored(value, private, None, tainted=tainted)
+            stored.create_before_destroy |= bool(deposed)
+            return {**deposed, self._address: stored}
 
         async def checkpoint(value: Value) -> None:
             await self._session.record(made(self._usable(value, final), b"", tainted=True))
@@ -85,7 +87,8 @@ class Mutation:
         assert existing is not None
         if same(prior, final.planned):
             # Only sensitivity differs, or what was unknown turned out as before: the provider has no work.
-            await self._record({self._address: self._stored(final.planned, existing.private, existing)})
+            if set(marked_paths(prior)) != set(marked_paths(final.planned)):
+                await self._record({self._address: self._stored(final.planned, existing.private, existing)})
             return final.planned
 
         async def checkpoint(value: Value) -> None:
@@ -180,7 +183,7 @@ class Mutation:
         assert item is not None
         stored = store(self._instance, value, private, like)
         stored.tainted = tainted
-        stored.dependencies, stored.create_before_destroy = item.dependencies, item.create_before_destroy
+        stored.dependencies, stored.create_before_destroy = item.dependencies, self._instance.creates_first
         return stored
 
     async def _provision_new(self, steps: Sequence[ProvisionerStep], value: Value) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from asyncengine.addresses import (
     BlockAddress,
     InstanceAddress,
+    Mode,
     ModuleInstance,
     ObjectAddress,
     Resource,
@@ -14,6 +15,7 @@ from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.items import Item, ResourceItem
 from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.lifecycle.reading import Ephemerals
+from asyncengine.operations.planning.leftovers import dependencies_with_orphans, find_leftovers
 from asyncengine.operations.planning.moves import Moves
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.selection import Selection
@@ -54,6 +56,10 @@ class PlanContext(Context):
         self.stored_by_block: dict[BlockAddress, list[ObjectAddress]] = {}
         for address in self.state.objects:
             self.stored_by_block.setdefault(address.instance.block, []).append(address)
+        self.leftovers = find_leftovers(blueprint, self.state, self.spelling, self.selection.names)
+        self.chosen = self.selection.choose(self.leftovers)
+        self.creating_first = blueprint.creating_first(each for each in self.chosen if isinstance(each, Item))
+        self._with_orphans = dependencies_with_orphans(blueprint, self.leftovers)
         self.doomed = self.selection.doomed(self.state.objects) if options.mode == "destroy" else set()
         self.ephemerals = Ephemerals()
         self.changes: dict[ObjectAddress, ResourceChange] = {}
@@ -74,17 +80,25 @@ class PlanContext(Context):
 
     def record(self, change: ResourceChange) -> None:
         address = change.address
-        change.previous_address = self.moves.origins.get(address)
+        # To a destroy that refreshes first, as to OpenTofu's, the moves are part of that refresh.
+        if self.options.mode != "destroy" or not self.options.refresh:
+            change.previous_address = self.moves.origins.get(address)
         self.changes[change.object] = change
         if change.action is not Action.NO_OP:
             self.pending.setdefault(address.block, set()).add(address.module)
         if change.action is Action.UPDATE or change.action.replaces:
             self.altered.add((address.module, address.resource))
 
-    def includes(self, address: ObjectAddress, item: ResourceItem | None) -> bool:
-        if self.options.mode == "destroy":
-            return address in self.doomed or (item is not None and address.deposed is None)
-        return self.selection.includes(address.instance, item)
+    def includes(self, address: ObjectAddress, item: ResourceItem) -> bool:
+        """Whether an instance of a walked block is planned, or at least refreshed."""
+        if address in self.doomed:
+            return True
+        if self.options.mode == "destroy" and address.instance.resource.mode is not Mode.MANAGED:
+            return True  # A provider may need its value.
+        return item in self.chosen and self.selection.includes(address.instance, item)
+
+    def dependencies(self, item: ResourceItem) -> tuple[str, ...]:
+        return self._with_orphans.get(item, item.dependencies)
 
     def moved_from_type(self, address: InstanceAddress) -> str | None:
         origin = self.moves.origins.get(address)
@@ -95,11 +109,12 @@ class PlanContext(Context):
 
         A reference that was turned round is left out, since no order could honour both directions.
         """
-        if stored.dependencies == item.dependencies:
-            return item.dependencies
+        configured = self.dependencies(item)
+        if stored.dependencies == configured:
+            return configured
         key = item, stored.dependencies
         if key not in self._reversible:
-            added = (each for each in item.dependencies if each not in stored.dependencies)
+            added = (each for each in configured if each not in stored.dependencies)
             kept = [each for each in added if not self._stored_as_waiting(each, str(item.address))]
             self._reversible[key] = tuple(sorted({*stored.dependencies, *kept}))
         return self._reversible[key]

@@ -15,18 +15,23 @@ from asyncengine.values.value import EPHEMERAL, Value
 def awaited_blocks(blueprint: Blueprint, item: ResourceItem) -> list[BlockAddress]:
     """The managed resources whose pending changes put a read off until the apply.
 
-    They are those that the block names itself, and all behind a depends_on: its own or a calling
-    module's. A value that arrives through a local or a variable is taken as it is.
+    They are those that the block names itself, all behind a module that its depends_on names, and all
+    behind a calling module's depends_on. A value that arrives through a local or a variable is taken
+    as it is.
     """
     calls = [blueprint.named[item.module[:depth], f"module.{name}"] for depth, name in enumerate(item.module)]
-    explicit = [link.target for each in (item, *calls) for link in each.links if link.why == DEPENDS_ON]
-    found: set[Item] = {*explicit, *(link.target for link in item.links)}
-    behind = [each for each in explicit if not isinstance(each, ResourceItem)]
+    found: set[Item] = {link.target for link in item.links}
+    behind = [each for each in _depends_on(item) if not isinstance(each, ResourceItem)]
+    behind += [each for call in calls for each in _depends_on(call)]
     if item.block.lifecycle.preconditions or item.block.lifecycle.postconditions:
         behind.append(item)
     found |= blueprint.graph.with_dependencies(behind)
     resources = (each.address for each in found if isinstance(each, ResourceItem))
     return [address for address in resources if address.resource.mode is Mode.MANAGED]
+
+
+def _depends_on(item: Item) -> list[Item]:
+    return [link.target for link in item.links if link.why == DEPENDS_ON]
 
 
 async def plan_read(context: PlanContext, instance: Instance, awaited: list[BlockAddress]) -> Value | None:

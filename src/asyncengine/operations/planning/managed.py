@@ -68,8 +68,8 @@ def _note_configuration(context: PlanContext, instance: Instance, prior: Prior) 
     dependencies = (
         context.merged_dependencies(item, stored) if context.options.refresh else stored.dependencies
     )
-    if (dependencies, item.create_before_destroy) != (stored.dependencies, stored.create_before_destroy):
-        stored = replace(stored, dependencies=dependencies, create_before_destroy=item.create_before_destroy)
+    if (dependencies, instance.creates_first) != (stored.dependencies, stored.create_before_destroy):
+        stored = replace(stored, dependencies=dependencies, create_before_destroy=instance.creates_first)
     context.state.objects[ObjectAddress(instance.address)] = prior.stored = stored
 
 
@@ -80,20 +80,23 @@ async def _plan_change(
     await instance.check_preconditions()
     await _before_diff(instance)
     usable = prior if prior and not prior.stored.tainted else None
-    forced = await _forced_replacement(context, instance) if usable else None
+    forced = await _forced_replacement(context, instance)
     if usable:
         planned = await diff(instance, usable.value, usable.stored.private, force_replace=forced is not None)
     else:
         planned = await diff(instance, instance.nothing, b"")
     change = _change(instance, planned.action, prior.value if prior else instance.nothing, planned.planned)
     change.private, change.replace_paths, change.import_id = planned.private, planned.replace_paths, import_id
+    dependencies = context.dependencies(instance.item)
     if prior and not usable:
         change.action, change.reason = replacement(instance), Reason.TAINTED
     elif change.action.replaces:
         change.reason = forced or Reason.CANNOT_UPDATE
-    elif prior and change.action is Action.NO_OP and prior.stored.dependencies != instance.item.dependencies:
+    elif prior and change.action is Action.NO_OP and prior.stored.dependencies != dependencies:
         # No apply will touch the object, so this is the moment to bring its dependencies up to date.
-        context.state.objects[change.object] = replace(prior.stored, dependencies=instance.item.dependencies)
+        context.state.objects[change.object] = replace(prior.stored, dependencies=dependencies)
+    if forced is Reason.TRIGGERED:
+        change.reason = forced  # OpenTofu gives this reason for a new or tainted object too.
     await _record(context, instance, change)
     await instance.check_postconditions(change.after)
     return change.after

@@ -30,20 +30,10 @@ def plan_outputs(context: PlanContext) -> dict[str, OutputChange]:
 
 
 def _dropped(context: PlanContext) -> list[str]:
-    declared, blueprint = context.configuration.root.outputs, context.blueprint
-    if context.options.mode != "destroy":
-        return (
-            []
-            if context.options.targets
-            else [name for name in context.state.outputs if name not in declared]
-        )
-    if not context.selection.partial:
-        return list(context.state.outputs)
-    blocks = {address.instance.block for address in context.doomed}
-    spoiled = blueprint.graph.with_dependants(
-        item for block, item in blueprint.resources.items() if block in blocks
-    )
-    return [name for name in declared if blueprint.named[(), f"output.{name}"] in spoiled]
+    if context.selection.partial:
+        return []
+    kept = {} if context.options.mode == "destroy" else context.configuration.root.outputs
+    return [name for name in context.state.outputs if name not in kept]
 
 
 def _deletion(stored: StoredOutput) -> OutputChange:

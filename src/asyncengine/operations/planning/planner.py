@@ -1,9 +1,9 @@
 """Makes a plan: builds the plan graph, walks it, and gathers what the walk found."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
-from asyncengine.addresses import BlockAddress, Mode, ObjectAddress, ProviderSource
+from asyncengine.addresses import BlockAddress, ObjectAddress, ProviderSource
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import PlanError
@@ -12,9 +12,11 @@ from asyncengine.graph.sharing import off_loop
 from asyncengine.graph.walker import Vertex, walk
 from asyncengine.operations.blueprint.items import CallItem, Item, ResourceItem
 from asyncengine.operations.planning.context import PlanContext
+from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.outputs import plan_outputs
-from asyncengine.operations.planning.vertices import CallVertex, OrphansVertex, ResourceVertex, ValueVertex
+from asyncengine.operations.planning.selection import Part
+from asyncengine.operations.planning.vertices import CallVertex, LeftoversVertex, ResourceVertex, ValueVertex
 from asyncengine.operations.runtime import Runtime
 from asyncengine.operations.schemas import schemas_for
 from asyncengine.operations.validation import validate
@@ -33,46 +35,41 @@ class PlanWalk:
         self._vertices: dict[Item, Vertex[PlanContext]] = {}
         self.left_out: list[Item] = []
 
-        orphans = self._find_orphaned_blocks()
-        items = self._select_items(orphans)
-        self._add_items(items)
-        self._add_orphans(orphans)
+        parts = self._select_parts()
+        self._add_items(parts)
+        self._add_leftovers(parts)
 
-    def _find_orphaned_blocks(self) -> dict[BlockAddress, set[Item]]:
-        """Each with the provider blocks that its selected objects need."""
-        context, blueprint = self.context, self.context.blueprint
-        orphans: dict[BlockAddress, set[Item]] = {}
-        for block, addresses in context.stored_by_block.items():
-            for address in addresses if block not in blueprint.resources else ():
-                if context.includes(address, None):
-                    provider = context.spelling.configured(context.state.objects[address].provider)
-                    needed = orphans.setdefault(block, set())
-                    needed.update(filter(None, [blueprint.providers.get(provider)]))
-        return orphans
+    def _select_parts(self) -> set[Part]:
+        context = self.context
+        if context.options.imports:
+            return {*self._needed_by({address.block for address in context.options.imports}, ())}
+        if context.options.mode != "destroy":
+            return context.chosen
+        leftovers = [each for each in context.leftovers if not context.doomed.isdisjoint(each.objects)]
+        needed = self._needed_by({each.instance.block for each in context.doomed}, leftovers)
+        # What a partial destroy spares is refreshed as in a normal plan with the same options.
+        refreshed = context.chosen if context.selection.partial and context.options.refresh else ()
+        return {*leftovers, *needed, *refreshed}
 
-    def _select_items(self, orphans: Mapping[BlockAddress, set[Item]]) -> set[Item]:
-        context, blueprint = self.context, self.context.blueprint
-        needed = [provider for providers in orphans.values() for provider in providers]
-        if context.options.mode == "destroy":
-            blocks = {address.instance.block for address in context.doomed}
-        elif context.options.imports:
-            blocks = {address.block for address in context.options.imports}
-        else:
-            return context.selection.items(needed)
-        needed += [item for block, item in blueprint.resources.items() if block in blocks]
-        return blueprint.graph.with_dependencies(needed)
+    def _needed_by(self, blocks: set[BlockAddress], leftovers: Iterable[Leftovers]) -> set[Item]:
+        blueprint = self.context.blueprint
+        items = [item for block, item in blueprint.resources.items() if block in blocks]
+        providers = [provider for each in leftovers for provider in each.providers]
+        return blueprint.graph.with_dependencies([*items, *providers])
 
-    def _add_items(self, items: set[Item]) -> None:
+    def _add_items(self, parts: set[Part]) -> None:
         blueprint = self.context.blueprint
         for item in blueprint.order:
-            if item in items:
+            if item in parts:
                 after = [self._vertices[each] for each in blueprint.graph.dependencies(item)]
                 self._vertices[item] = self.graph.add(_vertex(item), after)
 
-    def _add_orphans(self, orphans: Mapping[BlockAddress, set[Item]]) -> None:
-        for block, providers in orphans.items():
-            if all(each in self._vertices for each in providers):
-                self.graph.add(OrphansVertex(block), [self._vertices[each] for each in providers])
+    def _add_leftovers(self, parts: set[Part]) -> None:
+        for leftovers in self.context.leftovers:
+            if leftovers in parts:
+                # Deposed objects wait for their block, so that they are deferred along with it.
+                after = (self._vertices.get(each) for each in (*leftovers.providers, leftovers.item) if each)
+                self.graph.add(LeftoversVertex(leftovers), filter(None, after))
 
     async def run(self) -> None:
         context = self.context
@@ -90,21 +87,16 @@ class PlanWalk:
             raise PlanError(problems)
 
     def _moves_left_out(self) -> Iterator[Diagnostic]:
-        """A move is in the prior state, so a plan that did not show it would make it unseen."""
+        """A move is in the prior state, so the options must not rule out either of its ends."""
         context = self.context
         left_out = set(self.left_out)
-        for new, old in (
-            context.moves.origins.items() if context.selection.partial or context.deferred else ()
-        ):
-            item = context.blueprint.resources.get(new.block)
-            planned = item not in left_out and context.includes(ObjectAddress(new), item)
-            if new.resource.mode is Mode.MANAGED and not planned and not context.deferred:
-                detail = f"{old} has moved to {new}. Include it, or plan without -target and -exclude first."
+        for new, old in context.moves.origins.items():
+            if not (context.selection.allows(old) and context.selection.allows(new)):
+                detail = f"{old} has moved to {new}. Include both, or make a whole plan first."
                 yield Diagnostic("A moved object is left out of the plan", detail)
-            elif not planned and context.moved_from_type(new):
-                yield Diagnostic(
-                    "A moved object is deferred", f"{old} changes type, so {new} must be planned now."
-                )
+            elif context.moved_from_type(new) and context.blueprint.resources.get(new.block) in left_out:
+                detail = f"{old} changes type, so {new} must be planned now."
+                yield Diagnostic("A moved object is left for later", detail)
 
 
 def _vertex(item: Item) -> Vertex[PlanContext]:

@@ -1,6 +1,6 @@
 """What `-target` and `-exclude` leave of a configuration and a state."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from asyncengine.addresses import (
     BlockAddress,
@@ -12,6 +12,7 @@ from asyncengine.addresses import (
 )
 from asyncengine.graph.dag import Graph
 from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.declarations import CLOSE
 from asyncengine.operations.blueprint.items import (
     CallItem,
     CheckItem,
@@ -19,7 +20,10 @@ from asyncengine.operations.blueprint.items import (
     OutputItem,
     ResourceItem,
 )
+from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.state.model import StoredObject
+
+Part = Item | Leftovers
 
 
 class Selection:
@@ -38,53 +42,66 @@ class Selection:
             if any(each.touches(item.address) for each in targets or excludes)
         }
 
-    def items(self, also_needed: Iterable[Item] = ()) -> set[Item]:
-        """The items to walk."""
-        graph = self._blueprint.graph
+    def choose(self, leftovers: Sequence[Leftovers]) -> set[Part]:
+        """The items and leftovers to plan."""
+        if not self.partial:
+            return {*self._blueprint.order, *leftovers}
+        graph = self._graph_with(leftovers)
+        blocks: set[Part] = {*self._blueprint.resources.values(), *leftovers}
+        named: set[Part] = {each for each in leftovers if self.names(each.objects[0].instance)}
         if self._excludes:
-            return set(graph) - self._excluded_items()
-        if not self._targets:
-            return set(graph)
-        inside = (item for item in graph if any(_holds_item(target, item) for target in self._targets))
-        kept = graph.with_dependencies([*self._named, *inside, *also_needed])
-        blocks = set(self._blueprint.resources.values())
+            kept = graph.with_dependencies(blocks - self._excluded(graph, named))
+        else:
+            calls = (part for part in graph if any(_is_call(target, part) for target in self._targets))
+            kept = graph.with_dependencies([*self._named, *named, *calls])
         # An output or check is brought up to date if kept resources, and only those, decide it.
         decided = graph.with_dependants(blocks & kept) - graph.with_dependants(blocks - kept)
-        ends = (item for item in decided if isinstance(item, CheckItem) or _is_root_output(item))
+        ends = (part for part in decided if isinstance(part, CheckItem) or _is_root_output(part))
         return kept | graph.with_dependencies(ends)
 
-    def _excluded_items(self) -> set[Item]:
-        graph = self._blueprint.graph
+    def _graph_with(self, leftovers: Iterable[Leftovers]) -> Graph[Part]:
+        blueprint = self._blueprint
+        graph: Graph[Part] = Graph()
+        for item in blueprint.order:
+            graph.add(item, blueprint.graph.dependencies(item))
+        for each in leftovers:
+            graph.add(each, each.providers)
+            path = each.block.module
+            if close := blueprint.named.get((path, CLOSE)):
+                graph.connect(blueprint.named[path[:-1], f"module.{path[-1]}"], each)
+                graph.connect(each, close)
+        return graph
+
+    def _excluded(self, graph: Graph[Part], leftovers: set[Part]) -> set[Part]:
         # An address with keys leaves other instances of the block to be planned.
         keyless = [
             each
             for each in self._excludes
             if each.key is None and not any(k is not None for _, k in each.module)
         ]
-        whole: set[Item] = {item for item in graph if any(self._names_whole(each, item) for each in keyless)}
+        whole = leftovers | {item for item in self._named if any(self._names_whole(t, item) for t in keyless)}
         touched = whole | self._named
-        waiting = (item for item in graph if any(each in touched for each in graph.dependencies(item)))
+        waiting = (part for part in graph if any(each in touched for each in graph.dependencies(part)))
         return whole | graph.with_dependants(waiting)
 
-    def _names_whole(self, target: Target, item: Item) -> bool:
+    def _names_whole(self, target: Target, item: ResourceItem) -> bool:
         path = module_path(target.module)
         outer = path if target.resource else path[:-1]
+        if not target.touches(item.address):
+            return False
         calls = (self._blueprint.configuration.call(path[:depth]) for depth in range(1, len(outer) + 1))
-        if isinstance(item, ResourceItem):
-            named = target.touches(item.address)
-        else:
-            named = (
-                isinstance(item, CallItem) and not target.resource and (*item.module, item.call.name) == path
-            )
-        return named and not any(call.repetition.count or call.repetition.for_each for call in calls)
+        return not any(call.repetition.count or call.repetition.for_each for call in calls)
 
-    def includes(self, address: InstanceAddress, item: ResourceItem | None) -> bool:
-        """Whether an instance of a walked block, or an object without a block, is planned."""
-        if self._excludes:
-            return not any(each.contains(address) for each in self._excludes)
-        if self._targets and (item is None or item in self._named):
-            return any(each.contains(address) for each in self._targets)
-        return True
+    def names(self, address: InstanceAddress) -> bool:
+        return any(each.contains(address) for each in self._targets or self._excludes)
+
+    def allows(self, address: InstanceAddress) -> bool:
+        """By the options alone, whatever depends on what."""
+        return self.names(address) == bool(self._targets)
+
+    def includes(self, address: InstanceAddress, item: ResourceItem) -> bool:
+        """Whether an instance of a chosen block is planned."""
+        return item not in self._named or self.allows(address)
 
     def reaches(self, item: ResourceItem, module: ModuleInstance) -> bool:
         """Whether any instance of the block in this module instance could be planned."""
@@ -106,8 +123,7 @@ class Selection:
         }:
             after = {*dependencies, *self._configured_dependencies(block)}
             graph.add(str(block), [graph.add(each) for each in after])
-        given = self._targets or self._excludes
-        named = {each for each in objects if any(one.contains(each.instance) for one in given)}
+        named = {each for each in objects if self.names(each.instance)}
         blocks = {str(each.instance.block) for each in named}
         if self._targets:
             taken = graph.with_dependants(b for b in graph if not blocks.isdisjoint(graph.dependencies(b)))
@@ -120,11 +136,11 @@ class Selection:
         return item.dependencies if item else ()
 
 
-def _is_root_output(item: Item) -> bool:
+def _is_root_output(item: Part) -> bool:
     return isinstance(item, OutputItem) and not item.module
 
 
-def _holds_item(target: Target, item: Item) -> bool:
+def _is_call(target: Target, item: Part) -> bool:
     """A targeted module is expanded even if it has no resources, so that its orphans are known for such."""
     path = module_path(target.module)
     return isinstance(item, CallItem) and not target.resource and (*item.module, item.call.name) == path

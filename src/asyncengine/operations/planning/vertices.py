@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
 
-from asyncengine.addresses import BlockAddress, InstanceAddress, Mode, ObjectAddress
+from asyncengine.addresses import InstanceAddress, Mode, ObjectAddress
 from asyncengine.config.model import Repetition
 from asyncengine.errors import AsyncEngineError, ConfigurationError
 from asyncengine.graph.walker import Vertex, fan_out
@@ -18,8 +18,10 @@ from asyncengine.operations.lifecycle.objects import decode
 from asyncengine.operations.planning.context import Deferred, PlanContext
 from asyncengine.operations.planning.data import awaited_blocks, plan_read
 from asyncengine.operations.planning.imports import imports_of
+from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.operations.planning.managed import plan_unwanted, plan_wanted
 from asyncengine.plans.model import Reason
+from asyncengine.values.value import UNKNOWN_VALUE
 
 T = TypeVar("T")
 
@@ -76,11 +78,12 @@ class ResourceVertex(Vertex[PlanContext]):
             with blamed(address, item.range):
                 if address in wanted:
                     await self._plan_instance(context, address)
-                else:
+                elif context.includes(address, item):
                     await _plan_leftover(context, address, item, self.priority)
 
-        leftovers = [each for each in context.stored_by_block.get(item.address, ()) if each not in wanted]
-        await _for_all(context, plan, [*wanted, *leftovers])
+        stored = context.stored_by_block.get(item.address, ())
+        orphans = [each for each in stored if each not in wanted and not each.deposed]
+        await _for_all(context, plan, [*wanted, *orphans])
 
     async def _plan_instance(self, context: PlanContext, address: ObjectAddress) -> None:
         item, (module, resource, key) = self.item, address.instance
@@ -100,6 +103,9 @@ class ResourceVertex(Vertex[PlanContext]):
             value = decode(stored, item.schema) if stored else None
         if value:
             instances.set(key, value)
+        elif context.options.mode == "destroy":
+            # An instance that was never made must not fail what refers to it, and with that the destroy.
+            instances.set(key, UNKNOWN_VALUE)
 
     def _needs_provider(self, context: PlanContext, address: ObjectAddress) -> bool:
         """If not, the instance has the value that the state holds."""
@@ -113,23 +119,23 @@ class ResourceVertex(Vertex[PlanContext]):
         return options.refresh or options.mode != "destroy" or mode is Mode.EPHEMERAL
 
 
-class OrphansVertex(Vertex[PlanContext]):
-    """The objects of a block that the configuration no longer has."""
+class LeftoversVertex(Vertex[PlanContext]):
+    __slots__ = ("leftovers",)
 
-    __slots__ = ("block",)
-
-    def __init__(self, block: BlockAddress) -> None:
-        self.block = block
+    def __init__(self, leftovers: Leftovers) -> None:
+        self.leftovers = leftovers
 
     def cost(self, context: PlanContext) -> float:
         return 1
 
     async def execute(self, context: PlanContext) -> None:
-        async def plan(address: ObjectAddress) -> None:
-            with blamed(address, None):
-                await _plan_leftover(context, address, None, self.priority)
+        item = self.leftovers.item
 
-        await _for_all(context, plan, context.stored_by_block[self.block])
+        async def plan(address: ObjectAddress) -> None:
+            with blamed(address, item.range if item else None):
+                await _plan_leftover(context, address, item, self.priority)
+
+        await _for_all(context, plan, self.leftovers.objects)
 
 
 async def _expand(
@@ -152,11 +158,10 @@ async def _for_all(context: PlanContext, work: Callable[[T], Awaitable[None]], i
 async def _plan_leftover(
     context: PlanContext, address: ObjectAddress, item: ResourceItem | None, priority: float
 ) -> None:
-    if context.options.survey or not context.includes(address, item):
+    if context.options.survey:
         return
     if address.instance.resource.mode is not Mode.MANAGED:
-        if context.plans_changes or item is None:
-            context.state.update({address: None})
+        context.state.update({address: None})
         return
     if item is None and context.moved_from_type(address.instance):
         detail = f"An object moves to {address}, which is of another type, and has no resource block."

@@ -1,0 +1,54 @@
+"""The stored objects that no block's expansion accounts for: deposed ones, and those without a block."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from asyncengine.addresses import BlockAddress, InstanceAddress, ModulePath, ObjectAddress
+from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.declarations import CLOSE
+from asyncengine.operations.blueprint.items import Item, ResourceItem
+from asyncengine.operations.spelling import Spelling
+from asyncengine.state.model import State
+
+
+@dataclass(eq=False)
+class Leftovers:
+    """Of one block. They refer to nothing, but are part of their module as long as it is declared."""
+
+    block: BlockAddress
+    item: ResourceItem | None
+    objects: list[ObjectAddress] = field(default_factory=list)
+    providers: set[Item] = field(default_factory=set)
+
+
+def find_leftovers(
+    blueprint: Blueprint, state: State, spelling: Spelling, is_named: Callable[[InstanceAddress], bool]
+) -> list[Leftovers]:
+    """Objects that an option names are kept apart from those that it does not."""
+    found: dict[tuple[BlockAddress, bool], Leftovers] = {}
+    for address, stored in state.objects.items():
+        block = address.instance.block
+        item = blueprint.resources.get(block)
+        if item is None or address.deposed:
+            leftovers = found.setdefault((block, is_named(address.instance)), Leftovers(block, item))
+            leftovers.objects.append(address)
+            provider = item.provider.address if item else spelling.configured(stored.provider)
+            if provider in blueprint.providers:
+                leftovers.providers.add(blueprint.providers[provider])
+    return list(found.values())
+
+
+def dependencies_with_orphans(
+    blueprint: Blueprint, leftovers: Iterable[Leftovers]
+) -> dict[Item, tuple[str, ...]]:
+    """What waits for a whole module also depends on the blocks that have just been taken out of it."""
+    orphans: dict[ModulePath, set[str]] = {}
+    for each in leftovers:
+        if each.item is None and (each.block.module, CLOSE) in blueprint.named:
+            orphans.setdefault(each.block.module, set()).add(str(each.block))
+    found: dict[Item, tuple[str, ...]] = {}
+    for module, names in orphans.items():
+        for item in blueprint.graph.with_dependants([blueprint.named[module, CLOSE]]):
+            if isinstance(item, ResourceItem):
+                found[item] = tuple(sorted({*found.get(item, item.dependencies), *names}))
+    return found

@@ -1,0 +1,144 @@
+"""The cases in which we differ from OpenTofu on purpose."""
+
+import re
+
+from tests.conformance.runner.scenarios import summarize_state
+from tests.differential.order import left_undone
+
+
+def reconcile(step, theirs, mine):
+    """What each engine did, without what may differ."""
+    want, got = theirs.summary(), mine.summary()
+    if mine.failed == "crash":
+        return want, got
+    # Where OpenTofu finds no order or crashes, it gives nothing to compare with.
+    if theirs.failed == "crash" or "Cycle: " in theirs.message:
+        return {}, {}
+    # It also refuses a moved block that competes with the move it infers for a module's first instance.
+    if re.search(r"Ambiguous move.* module\.\w+(\[0\])? moved", theirs.message):
+        return {}, {}
+    if _misses_implied_move(step, want, got) or _spares_too_little(step, want, got):
+        return {}, {}
+    # OpenTofu filters the apply by -target and -exclude again, and so skips changes that it planned.
+    if _is_partial(step) and left_undone(theirs.plan, theirs.graph):
+        return _only_the_plan(want), _only_the_plan(got)
+    if "-destroy" in step.options:
+        _allow_in_destroy(step, want, got)
+    _allow_flag_on_whole_block(step, want, got)
+    _allow_no_circular_dependencies(theirs, want, got)
+    _allow_no_forgotten_dependencies(want, got)
+    _allow_only_planned_outputs(step, want, got)
+    _allow_only_stored_outputs_deleted(theirs, want)
+    return want, got
+
+
+def _misses_implied_move(step, want, got):
+    """OpenTofu infers no move to or from index 0 for a module that holds a moved block, nor for what a
+    moved block has just brought there. It replaces the objects, and we keep them.
+    """
+    return any("moved {" in text for text in step.files.values()) and any(
+        address.count("[0]") != origin.count("[0]")
+        and want.get("changes", {}).get(address, {}).get("actions") == ["create"]
+        and f"to = {address}\n" not in step.files["main.tf"]
+        for address, change in got.get("changes", {}).items()
+        if (origin := change.get("moved_from"))
+    )
+
+
+def _spares_too_little(step, want, got):
+    """In a destroy with -exclude, OpenTofu takes the deposed objects of a spared block, and what a
+    spared block refers to but has not stored yet.
+    """
+    if "-destroy" not in step.options or not any(each.startswith("-exclude") for each in step.options):
+        return False
+    theirs, ours = want.get("changes", {}).keys(), got.get("changes", {}).keys()
+    text = "".join(step.files.values())
+    return (
+        ours < theirs
+        and not got["failed"]
+        and all(
+            "(deposed" in address
+            or re.search(rf"\.{_block(address).rpartition('.')[2]}\b", text)
+            or "local_file" in address  # gone already, which only we notice
+            for address in theirs - ours
+        )
+    )
+
+
+def _allow_in_destroy(step, want, got):
+    for address, change in want.get("changes", {}).items():
+        # OpenTofu deletes even what a removed block says to leave alone.
+        if got.get("changes", {}).get(address, {}).get("actions") == ["forget"]:
+            change["actions"] = ["forget"]
+        # It makes the moves twice, and reports those that it missed the first time.
+        if "-refresh=false" not in step.options:
+            change.pop("moved_from", None)
+
+
+def _allow_flag_on_whole_block(step, want, got):
+    """Through `a.b[0]`, OpenTofu's apply spreads create_before_destroy to that one instance.
+
+    The others get it with the next plan. We store it for all of them at once.
+    """
+    indexed = set(re.findall(r"(\w+)\[[\d\"]", "".join(step.files.values())))
+    for address, stored in got.get("state", {}).items():
+        picked = not indexed.isdisjoint(re.findall(r"(\w+)\[", address))
+        if picked and stored.get("create_before_destroy") and address in want.get("state", {}):
+            want["state"][address]["create_before_destroy"] = True
+
+
+def _allow_no_circular_dependencies(theirs, want, got):
+    """After a reference is turned round, OpenTofu stores both directions, and later finds no order."""
+    waits = {
+        (_block(address), dependency)
+        for summary in (want, _found(theirs))
+        for address, stored in summary.get("state", {}).items()
+        for dependency in stored.get("dependencies", ())
+    }
+    for address, stored in got.get("state", {}).items():
+        wanted = want.get("state", {}).get(address, {}).get("dependencies", ())
+        if circular := {each for each in wanted if (each, _block(address)) in waits}:
+            stored["dependencies"] = sorted({*stored.get("dependencies", ()), *circular})
+
+
+def _allow_only_planned_outputs(step, want, got):
+    """OpenTofu's partial apply may write an output that its plan left out, and stores nulls."""
+    planned = want.get("output_changes", {})
+    for name, stored in list(want.get("outputs", {}).items()):
+        if _is_partial(step) and name not in planned and "-destroy" not in step.options:
+            del want["outputs"][name]
+            got.get("outputs", {}).pop(name, None)
+        elif stored["value"] is None:
+            del want["outputs"][name]
+
+
+def _allow_no_forgotten_dependencies(want, got):
+    """OpenTofu stores a dependency on what the same apply forgets, for as long as one more plan."""
+    changes = want.get("changes", {})
+    forgotten = {_block(address) for address, change in changes.items() if change["actions"] == ["forget"]}
+    for stored in (*want.get("state", {}).values(), *got.get("state", {}).values()):
+        stored["dependencies"] = [each for each in stored.get("dependencies", ()) if each not in forgotten]
+
+
+def _allow_only_stored_outputs_deleted(theirs, want):
+    """OpenTofu's destroy first makes the outputs that are new, and then plans to delete them."""
+    stored = _found(theirs).get("outputs", {})
+    for name, change in list(want.get("output_changes", {}).items()):
+        if change["actions"] == ["delete"] and stored.get(name, {}).get("value") is None:
+            del want["output_changes"][name]
+
+
+def _found(outcome):
+    return summarize_state(outcome.before.get("terraform.tfstate", ""))
+
+
+def _block(address):
+    return re.sub(r"\[.*?\]| \(deposed.*", "", address)
+
+
+def _is_partial(step):
+    return any(option.startswith(("-target", "-exclude")) for option in step.options)
+
+
+def _only_the_plan(summary):
+    return {name: summary.get(name) for name in ("changes", "output_changes")}
