@@ -14,7 +14,13 @@ from asyncengine.providers.protocol import ProviderFactory
 from asyncengine.providers.provisioner import Provisioner
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-MODULES = ["asyncengine", "asyncengine.backends", "asyncengine.fleet", "asyncengine.sdk", "asyncengine.testing"]
+MODULES = [
+    "asyncengine",
+    "asyncengine.backends",
+    "asyncengine.fleet",
+    "asyncengine.sdk",
+    "asyncengine.testing",
+]
 PROTOCOLS = {"__aenter__", "__aexit__", "__aiter__", "__await__", "__init_subclass__"}
 # The engine makes these. Their constructors take its internals, and are no promise.
 NOT_CONSTRUCTED = {"Change", "Configuration", "Plan", "Run", "SourceRange", "State", "Workspace"}

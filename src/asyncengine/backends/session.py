@@ -90,6 +90,12 @@ class Session:
         self._writable().request_save(must_write=is_first)
         await self._writer.durable()
 
+    async def rebase(self) -> None:
+        """Saves what has changed, so that `fingerprint` is what the next session will find."""
+        self._writable().request_save()
+        await self._writer.durable()
+        self.fingerprint = self._writer.revision.digest or self.fingerprint
+
     async def push(self, state: State, *, force: bool) -> None:
         """Like `replace`, but `state` brings its own history, which must continue this one."""
         if not force:

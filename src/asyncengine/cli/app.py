@@ -15,6 +15,7 @@ from asyncengine.cli.command import Command, UsageError
 from asyncengine.cli.commands import (
     about,
     changing,
+    fleet,
     inspecting,
     installing,
     measuring,
@@ -26,11 +27,15 @@ from asyncengine.cli.options import Options
 
 COMMANDS = {
     each.name: each
-    for module in (installing, changing, reading, inspecting, state, workspaces, measuring, about)
+    for module in (installing, changing, reading, inspecting, state, workspaces, measuring, fleet, about)
     for each in vars(module).values()
     if isinstance(each, Command)
 }
-GROUPS = {"state": "Read and edit the state.", "workspace": "Keep several states for one configuration."}
+GROUPS = {
+    "state": "Read and edit the state.",
+    "workspace": "Keep several states for one configuration.",
+    "fleet": "Submit, watch and answer runs on a fleet of workers.",
+}
 ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
 UNSUPPORTED = (
     "env",

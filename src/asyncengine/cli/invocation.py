@@ -45,6 +45,8 @@ class Invocation(Input):
         refused = os.environ.get("TF_INPUT", "").lower() in ("0", "f", "false")
         self.can_ask = options.input and not options.json and not refused
         self._signals = 0
+        # Set by a command whose work is not this engine's: it then gets the signals.
+        self.on_stop: Callable[[], object] | None = None
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -115,11 +117,13 @@ class Invocation(Input):
 
     def stop(self) -> None:
         self.progress.stopping = True
-        self.engine.stop()
+        (self.on_stop or self.engine.stop)()
 
     def _signalled(self) -> None:
         self._signals += 1
-        if self._signals == 1:
+        if self.on_stop:
+            self.stop()
+        elif self._signals == 1:
             self.view.notice("Stopping: waiting for the calls in flight. Interrupt again to abort them.")
             self.stop()
         else:

@@ -1,0 +1,46 @@
+"""A run as programs see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from asyncengine.errors import AsyncEngineError
+
+Phase = Literal[
+    "queued",
+    "planning",
+    "awaiting-approval",
+    "applying",
+    "in-doubt",
+    "succeeded",
+    "failed",
+    "cancelled",
+    "expired",
+    "skipped",
+]
+ENDINGS: Final = ("succeeded", "failed", "cancelled", "expired", "skipped")
+
+
+class FleetError(AsyncEngineError):
+    """The fleet refused a request, or Temporal or the database could not be reached."""
+
+
+class UnavailableError(FleetError):
+    """Trying again may help."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStatus:
+    id: str
+    workspace: str
+    phase: Phase
+    plan_id: str | None  # the last plan that was put up for approval
+    # The steps of the apply that is under way, or of the last one. A replacement is two.
+    done: int
+    total: int
+    in_doubt: Mapping[str, str]  # by address: "create", "update" or "delete"
+    messages: tuple[str, ...]  # errors, warnings, and why a new approval is needed
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ENDINGS

@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from asyncengine import ConfigurationError, Engine
+from asyncengine.fleet.folders import Folders
+from tests.support.command import CommandServer
+from tests.support.servers import free_port
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "fleet" / "run"
+
+
+@pytest.mark.usefixtures("temporal", "fleet_database")  # It starts its own, but needs the same programs.
+def test_the_example():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "PORT": str(free_port())}
+    result = subprocess.run([EXAMPLE], env=env, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
+    ended = [line.split()[0] for line in result.stdout.splitlines() if ": succeeded" in line]
+    assert (ended[0], sorted(ended[1:])) == ("network", ["blog", "shop", "shop"])
+    assert "terraform_data.server[1]" in result.stdout
+    assert result.stderr.count("Draining") == 2
+
+
+def test_mistakes_get_a_clear_error(tmp_path, temporal, fleet_database):
+    for name, text in {"torn": '{"a": [],\n"b"', "flat": '{"a": "b"}', "twice": '{"a": [], "a": []}'}.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "cycle").write_text('\ufeff{"a": ["b"],\r\n"b": ["a"]}')
+    env = {"HOME": str(tmp_path), "TEMPORAL_ADDRESS": temporal, "ASYNCENGINE_DATABASE": fleet_database}
+    with CommandServer() as server:
+        for words, changed, message in [
+            ("fleet submit a", {"ASYNCENGINE_DATABASE": ""}, "Set ASYNCENGINE_DATABASE"),
+            ("fleet submit a -var x=1", {}, "do not reach a fleet"),
+            ("fleet batch torn", {}, "torn:2"),
+            ("fleet batch flat", {}, "maps each workspace to a list"),
+            ("fleet batch twice", {}, "twice"),
+            ("fleet batch cycle", {}, "a waits for b waits for a"),
+            ("fleet decide run-1 a.b", {}, "either -done or -not-done"),
+            ("fleet cancel run-1", {}, "No such run"),
+            ("worker nowhere", {}, "is not a folder"),
+        ]:
+            result = server.run(words.split(), cwd=tmp_path, env=env | changed)
+            assert (result.returncode, message in result.stderr) == (1, True), result.stderr
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("terraform.tfstate", "{}", "a state of its own"),
+        ("main.tf", 'terraform {\nbackend "s3" {}\n}', "a state of its own"),
+        ("env.json", '{\n"TOKEN": hunter2}', "env.json:2"),
+        ("env.json", '{"PIN": 1234}', "values are strings"),
+    ],
+)
+async def test_a_folder_that_cannot_be_run_safely_is_refused(tmp_path, file, text, message):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / file).write_text(text)
+    async with Engine() as engine:
+        folders = Folders(engine, tmp_path, "")
+        with pytest.raises(ConfigurationError, match=message):
+            await folders("shop")
+        with pytest.raises(LookupError):
+            await folders("..")
