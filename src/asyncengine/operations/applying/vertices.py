@@ -18,7 +18,6 @@ from asyncengine.operations.evaluation.expansion import expand
 from asyncengine.operations.evaluation.named_values import add_children, evaluate_item
 from asyncengine.operations.lifecycle.instance import Instance, blamed, configured_instance, stored_instance
 from asyncengine.operations.lifecycle.mutation import Mutation, announce_update, final_plan
-from asyncengine.operations.lifecycle.objects import store
 from asyncengine.operations.lifecycle.provisioning import provision
 from asyncengine.operations.lifecycle.reading import not_yet_read, read_data
 from asyncengine.operations.planning.outputs import store_output
@@ -189,14 +188,14 @@ class ReadVertex(StepVertex):
                 raise ProviderError.of(
                     "An argument has no value", "It is still unknown, so nothing can be read."
                 )
-            value = await read_data(instance, config)
+            value, stored = await read_data(instance, config)
         except ProviderError as error:
             if self.item.block.check is None:
                 raise
             context.warn(*error.diagnostics)
             value = not_yet_read(instance, config)
         else:
-            await context.session.record({self.change.object: store(instance, value, b"", None)})
+            await context.session.record({self.change.object: stored})
             await announce_update(instance)
         context.publish(instance.address, value)
         return value

@@ -7,10 +7,11 @@ from anyio.abc import TaskGroup
 
 from asyncengine.operations.evaluation.context import diagnostics_of
 from asyncengine.operations.lifecycle.instance import Instance
-from asyncengine.operations.lifecycle.objects import with_marks
+from asyncengine.operations.lifecycle.objects import store, with_marks
 from asyncengine.providers.proposal import planned_data
 from asyncengine.providers.protocol import Reply
-from asyncengine.values.marks import marked_paths, unmarked
+from asyncengine.state.model import StoredObject
+from asyncengine.values.marks import mark_paths, marked_paths, unmarked
 from asyncengine.values.value import EPHEMERAL, Value
 
 # A provider that keeps asking for a renewal in the past must not spin the loop.
@@ -21,9 +22,11 @@ def not_yet_read(instance: Instance, config: Value) -> Value:
     return with_marks(instance, planned_data(instance.schema.block, unmarked(config)), marked_paths(config))
 
 
-async def read_data(instance: Instance, config: Value) -> Value:
+async def read_data(instance: Instance, config: Value) -> tuple[Value, StoredObject]:
+    """The value, and its record for the state, which as in OpenTofu lacks the marks of the schema."""
     reply = await instance.ask(lambda: instance.provider.read_data(instance.subject, unmarked(config)))
-    return _result(instance, config, reply)
+    value = _result(instance, config, reply)
+    return value, store(instance, mark_paths(reply.value, marked_paths(config)), b"", None)
 
 
 def _result(instance: Instance, config: Value, reply: Reply) -> Value:

@@ -5,7 +5,7 @@ from asyncengine.errors import ProviderError
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.items import DEPENDS_ON, Item, ResourceItem
 from asyncengine.operations.lifecycle.instance import Instance
-from asyncengine.operations.lifecycle.objects import decode, store
+from asyncengine.operations.lifecycle.objects import decode
 from asyncengine.operations.lifecycle.reading import not_yet_read, read_data
 from asyncengine.operations.planning.context import PlanContext
 from asyncengine.plans.model import Action, Reason, ResourceChange
@@ -60,8 +60,8 @@ async def _read_now(context: PlanContext, instance: Instance, config: Value) -> 
     in_check = instance.item is not None and instance.item.block.check is not None
     try:
         async with instance.announced("refresh"):
-            value = await read_data(instance, config)
-        context.state.objects[ObjectAddress(instance.address)] = store(instance, value, b"", None)
+            value, stored = await read_data(instance, config)
+        context.state.objects[ObjectAddress(instance.address)] = stored
     except ProviderError as error:
         if not in_check:
             raise
