@@ -19,12 +19,15 @@ def reconcile(step, theirs, mine):
         return {}, {}
     if _misses_implied_move(step, want, got) or _spares_too_little(step, want, got):
         return {}, {}
+    if _deletes_excluded(step, want):
+        return {}, {}
     # OpenTofu filters the apply by -target and -exclude again, and so skips changes that it planned.
     if _is_partial(step) and left_undone(theirs.plan, theirs.graph):
         return _only_the_plan(want), _only_the_plan(got)
     if "-destroy" in step.options:
         _allow_in_destroy(step, want, got)
     _allow_flag_on_whole_block(step, want, got)
+    _allow_outliving_deposed(want, got)
     _allow_no_circular_dependencies(theirs, want, got)
     _allow_no_forgotten_dependencies(want, got)
     _allow_only_planned_outputs(step, want, got)
@@ -65,7 +68,32 @@ def _spares_too_little(step, want, got):
     )
 
 
+def _deletes_excluded(step, want):
+    """OpenTofu overlooks -exclude for the objects of a module instance that is gone."""
+    excluded = [each.removeprefix("-exclude=") for each in step.options if each.startswith("-exclude")]
+    return any(
+        change.get("reason") == "delete_because_no_module"
+        and any(re.match(rf"{re.escape(each)}($|[.\[])", address) for each in excluded)
+        for address, change in want.get("changes", {}).items()
+    )
+
+
+def _allow_outliving_deposed(want, got):
+    """After a failure we keep what a remaining deposed object depends on. OpenTofu deletes it."""
+    state = got.get("state", {})
+    needed = {name for at, each in state.items() if "(deposed" in at for name in each.get("dependencies", ())}
+    for address in state.keys() - want.get("state", {}).keys() if got["failed"] else ():
+        if _block(address) in needed:
+            del state[address]
+
+
 def _allow_in_destroy(step, want, got):
+    # With -target, OpenTofu leaves a dependant's deposed objects behind, without what they depend on.
+    for address in got.get("changes", {}).keys() - want.get("changes", {}).keys():
+        if "(deposed" in address and any(each.startswith("-target") for each in step.options):
+            del got["changes"][address]
+            for summary in (want, got):
+                summary.get("state", {}).pop(address, None)
     for address, change in want.get("changes", {}).items():
         # OpenTofu deletes even what a removed block says to leave alone.
         if got.get("changes", {}).get(address, {}).get("actions") == ["forget"]:

@@ -21,7 +21,7 @@ from pathlib import Path
 
 TIMEOUT_S = 120
 STREAMS = ("stdin", "stdout", "stderr")
-# gRPC does not survive a fork once it has started, so plugins/ is left for the child to import.
+# Only imported: gRPC does not survive a fork once it has started.
 PRELOADED = ("api", "cli", "language", "operations", "views", "plans", "install")
 
 
@@ -66,7 +66,20 @@ def _warm():
     from asyncengine.syntax.api import decode_source, parse_file
 
     parse_file(decode_source("warm.tf", b'locals { a = "${1}" }\n'))
+    _warm_typer()
     gc.freeze()
+
+
+def _warm_typer():
+    """It imports much of itself only when it first parses an option."""
+    import typer
+
+    def command(option: str = ""):
+        pass
+
+    app = typer.Typer()
+    app.command()(command)
+    app(["--option=a"], standalone_mode=False)
 
 
 def _run_command(request):

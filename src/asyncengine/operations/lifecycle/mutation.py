@@ -88,7 +88,9 @@ class Mutation:
         if same(prior, final.planned):
             # Only sensitivity differs, or what was unknown turned out as before: the provider has no work.
             if set(marked_paths(prior)) != set(marked_paths(final.planned)):
-                await self._record({self._address: self._stored(final.planned, existing.private, existing)})
+                stored = self._stored(final.planned, existing.private, existing)
+                stored.create_before_destroy = existing.create_before_destroy
+                await self._record({self._address: stored})
             return final.planned
 
         async def checkpoint(value: Value) -> None:

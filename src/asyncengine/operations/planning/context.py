@@ -97,6 +97,10 @@ class PlanContext(Context):
             return True  # A provider may need its value.
         return item in self.chosen and self.selection.includes(address.instance, item)
 
+    def notes_configuration(self, item: ResourceItem | None) -> bool:
+        """Whether a block's objects take on its settings. In a destroy that is part of the refresh."""
+        return self.options.mode != "destroy" or (self.options.refresh and item in self.chosen)
+
     def dependencies(self, item: ResourceItem) -> tuple[str, ...]:
         return self._with_orphans.get(item, item.dependencies)
 

@@ -25,7 +25,7 @@ async def plan_wanted(context: PlanContext, instance: Instance, import_id: str |
         prior = await import_object(instance, import_id)
     else:
         prior = None
-    if prior:
+    if prior and context.notes_configuration(instance.item):
         _note_configuration(context, instance, prior)
     if context.plans_changes:
         return await _plan_change(context, instance, prior, import_id)
