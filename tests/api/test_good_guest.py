@@ -101,7 +101,7 @@ async def test_many_runs_begin_a_bounded_amount_of_work_in_each_turn(workspace):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("stage", [Stage.STARTING_A_WALK, Stage.BUILDING_GRAPHS])
+@pytest.mark.parametrize("stage", list(Stage)[1:])
 async def test_a_newcomer_waits_for_walks_under_way_but_not_for_ever(stage):
     share, taken = LoopShare(), 0
 

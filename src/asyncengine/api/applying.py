@@ -24,7 +24,7 @@ from asyncengine.backends.store import Backend
 from asyncengine.config.inputs import final_value
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import AsyncEngineError, ConfigurationError, PlanError, StalePlanError
-from asyncengine.graph.sharing import off_loop
+from asyncengine.graph.sharing import Stage, off_loop
 from asyncengine.graph.stop import Stopped
 from asyncengine.hooks.events import PlanEvent
 from asyncengine.operations.applying.applier import Outcome, apply_plan
@@ -101,7 +101,7 @@ class Applying:
                 raise StalePlanError.of(
                     "The plan is stale", "The state has changed since it was made. Plan again."
                 )
-            await operation.runtime.blueprint(data.configuration)
+            await operation.runtime.blueprint(data.configuration, Stage.PREPARING_AN_APPLY)
             await _refuse_other_versions(operation, data)
             await self._apply(session, plan, variables)
         return await off_loop(len(self._outcome.fates), self._result)

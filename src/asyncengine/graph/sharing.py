@@ -27,7 +27,8 @@ class Stage(IntEnum):
 
     UNDER_WAY = 0
     STARTING_A_WALK = 1
-    BUILDING_GRAPHS = 2
+    PREPARING_AN_APPLY = 2
+    PREPARING = 3
 
 
 class LoopShare:

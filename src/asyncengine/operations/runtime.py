@@ -32,10 +32,10 @@ class Runtime:
     fail_fast: bool = False
     _blueprint: Blueprint | None = field(default=None, init=False)
 
-    async def blueprint(self, configuration: Configuration) -> Blueprint:
+    async def blueprint(self, configuration: Configuration, stage: Stage = Stage.PREPARING) -> Blueprint:
         if self._blueprint is None or self._blueprint.configuration is not configuration:
             schemas = await self.providers.schemas(configuration.requirements())
-            await self.share.take(UNITS_PER_TURN, Stage.BUILDING_GRAPHS)
+            await self.share.take(UNITS_PER_TURN, stage)
             self.warnings += configuration.warnings
             self._blueprint = await to_thread.run_sync(
                 build_blueprint, configuration, schemas, self.provisioners, self.warnings
