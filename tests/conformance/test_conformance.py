@@ -1,5 +1,6 @@
 """Our command line gives the results that were recorded from OpenTofu."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from tests.conformance.runner.engine import Engine, environment, program
 from tests.support.command import CommandServer
 
 HERE = Path(__file__).parent
+PLUGIN_TYPE = re.compile(r'^(resource|data) "(?!terraform_)', re.MULTILINE)
 
 
 def files(pattern):
@@ -25,7 +27,8 @@ def server():
 
 @pytest.fixture
 def ours(server, file, tmp_path, request):
-    mirror = request.getfixturevalue("plugin_mirror") if file.parent.name == "plugins" else None
+    needs_plugins = file.parent.name == "plugins" or PLUGIN_TYPE.search(file.read_text("utf-8"))
+    mirror = request.getfixturevalue("plugin_mirror") if needs_plugins else None
     return Engine(server.run, environment(tmp_path, mirror))
 
 
