@@ -107,11 +107,14 @@ def test_the_longest_chain_never_waits_for_a_slot():
 
 
 def test_an_earlier_trace_starts_the_slow_resource_first():
-    text = 'resource "cloud_thing" "a" { count = 8 }\nresource "cloud_thing" "slow" {}'
+    text = """
+        resource "cloud_thing" "a" { count = 8 }
+        resource "cloud_thing" "b" { depends_on = [cloud_thing.a] }
+        resource "cloud_thing" "slow" {}"""
     first, second = (TimedCloud(lambda address: 8 if "slow" in address else 1) for _ in range(2))
     trace = apply(first, text, parallelism=2, trace=True).trace
     apply(second, text, parallelism=2, durations=trace)
-    assert (first.end(), trace.lower_bound_seconds, second.end()) == pytest.approx((12, 8, 8))
+    assert (first.end(), trace.lower_bound_seconds, second.end()) == pytest.approx((12, 8.5, 9))
 
 
 @pytest.mark.parametrize("limit", [Limit("cloud_other", concurrency=1), Limit("cloud_other", per_second=1)])

@@ -1,16 +1,19 @@
 """Runs a graph: one coroutine a vertex, each awaiting its dependencies' events."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from typing import Generic, Protocol, TypeVar
 
 import anyio
-import anyio.lowlevel
 
 from asyncengine.graph.dag import Graph
 from asyncengine.graph.sharing import UNITS_PER_TURN, Stage, off_loop
 from asyncengine.graph.slots import Slots
 from asyncengine.graph.stop import StopContext, Stopped
+
+# This many coroutines start without asking for a share of the loop, so as not to miss a slot by it.
+_FEW = 10
 
 
 class WalkContext(Protocol):
@@ -49,51 +52,66 @@ class Join(Vertex[C]):
 
 async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
     """Gives the vertices that succeeded. A failure skips its dependants and nothing else."""
-    order = await off_loop(len(graph), _prioritized, graph, context)
-    finished: dict[Vertex[C], anyio.Event] = {}
-    succeeded: set[Vertex[C]] = set()
+    followers = await off_loop(len(graph), _prepare, graph, context)
+    finished: defaultdict[Vertex[C], anyio.Event] = defaultdict(anyio.Event)
+    succeeded: dict[Vertex[C], bool] = {}
 
     async def visit(vertex: Vertex[C]) -> None:
+        success = False
         try:
-            for dependency in graph.dependencies(vertex):
-                if not finished[dependency].is_set():
-                    await finished[dependency].wait()
+            dependencies = graph.dependencies(vertex)
+            for dependency in dependencies:
                 if dependency not in succeeded:
-                    return
-            context.stop.check()
-            await vertex.execute(context)
-            succeeded.add(vertex)
+                    await finished[dependency].wait()
+            if vertex in followers:
+                await start(followers.pop(vertex))
+            if all(succeeded[dependency] for dependency in dependencies):
+                context.stop.check()
+                await vertex.execute(context)
+                success = True
         except Stopped:
             pass
         except Exception as error:  # Left to the task group, it would cancel the calls in flight.
             context.fail(vertex, error)
         finally:
-            finished[vertex].set()
+            succeeded[vertex] = success
+            if vertex in finished:
+                finished.pop(vertex).set()
+            context.slots.stir()
+
+    async def start(vertices: list[Vertex[C]]) -> None:
+        for first in range(0, len(vertices), UNITS_PER_TURN):
+            batch = vertices[first : first + UNITS_PER_TURN]
+            if len(vertices) > _FEW:
+                await context.slots.share.take(len(batch))
+            for vertex in batch:
+                visitors.start_soon(visit, vertex, name="vertex")
             context.slots.stir()
 
     async with context.stop.until_abort(), anyio.create_task_group() as visitors:
-        for first in range(0, len(order), UNITS_PER_TURN):
-            batch = order[first : first + UNITS_PER_TURN]
-            await context.slots.share.take(len(batch), Stage.UNDER_WAY if first else Stage.STARTING_A_WALK)
-            for vertex in batch:
-                finished[vertex] = anyio.Event()
-                visitors.start_soon(visit, vertex, name="vertex")
-            context.slots.stir()
-            await anyio.lowlevel.checkpoint()
-    return succeeded
+        await context.slots.share.take(min(len(graph), UNITS_PER_TURN), Stage.STARTING_A_WALK)
+        await start(followers.pop(None, []))
+    return {vertex for vertex, success in succeeded.items() if success}
 
 
-def _prioritized(graph: Graph[Vertex[C]], context: C) -> list[Vertex[C]]:
-    """Gives the vertices, each after its dependencies."""
+def _prepare(graph: Graph[Vertex[C]], context: C) -> dict[Vertex[C] | None, list[Vertex[C]]]:
+    """Sets the priorities, and gives the vertices by the last of their dependencies.
+
+    A parked coroutine weighs several kilobytes, so one is started only when that dependency is under way.
+    """
     order = graph.order()
+    position = {vertex: number for number, vertex in enumerate(order)}
+    followers: dict[Vertex[C] | None, list[Vertex[C]]] = {}
     for vertex in order:
         vertex.priority = 0
+        leader = max(graph.dependencies(vertex), key=position.__getitem__, default=None)
+        followers.setdefault(leader, []).append(vertex)
     for vertex in reversed(order):
         vertex.priority = remaining = vertex.priority + vertex.cost(context)
         for dependency in graph.dependencies(vertex):
             if dependency.priority < remaining:
                 dependency.priority = remaining
-    return order
+    return followers
 
 
 async def fan_out(work: Callable[[T], Awaitable[None]], items: Collection[T], width: int) -> list[Exception]:

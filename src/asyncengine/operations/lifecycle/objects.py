@@ -76,7 +76,9 @@ async def upgrade(instance: Instance, stored: StoredObject, moved_from_type: str
     if reply.value.is_null or not reply.value.is_wholly_known:
         raise instance.provider_fault("Invalid upgraded object", ["The object came back null or unknown."])
     value = with_marks(instance, normalize(instance.schema.block, reply.value), stored.sensitive_paths)
-    return Prior(value, store(instance, value, private, stored))
+    upgraded = store(instance, value, private, stored)
+    # Sharing an unchanged record halves a large plan's memory, and makes comparing states quick.
+    return Prior(value, stored if upgraded == stored else upgraded)
 
 
 async def refresh(instance: Instance, prior: Prior) -> Prior | None:
