@@ -26,7 +26,7 @@ def reconcile(step, theirs, mine):
         return _only_the_plan(want), _only_the_plan(got)
     if "-destroy" in step.options:
         _allow_in_destroy(step, want, got)
-    _allow_flag_on_whole_block(step, want, got)
+    _allow_reference_to_whole_block(step, want, got)
     _allow_outliving_deposed(want, got)
     _allow_no_circular_dependencies(theirs, want, got)
     _allow_no_forgotten_dependencies(want, got)
@@ -103,16 +103,20 @@ def _allow_in_destroy(step, want, got):
             change.pop("moved_from", None)
 
 
-def _allow_flag_on_whole_block(step, want, got):
+def _allow_reference_to_whole_block(step, want, got):
     """Through `a.b[0]`, OpenTofu's apply spreads create_before_destroy to that one instance.
 
-    The others get it with the next plan. We store it for all of them at once.
+    The others get it with the next plan. We store it for all of them at once. If that instance has
+    no change, OpenTofu may also fail to store the dependency on it.
     """
     indexed = set(re.findall(r"(\w+)\[[\d\"]", "".join(step.files.values())))
     for address, stored in got.get("state", {}).items():
         picked = not indexed.isdisjoint(re.findall(r"(\w+)\[", address))
         if picked and stored.get("create_before_destroy") and address in want.get("state", {}):
             want["state"][address]["create_before_destroy"] = True
+        if through := {each for each in stored.get("dependencies", ()) if each.split(".")[-1] in indexed}:
+            wanted = want.get("state", {}).get(address, {})
+            wanted["dependencies"] = sorted({*wanted.get("dependencies", ()), *through})
 
 
 def _allow_no_circular_dependencies(theirs, want, got):
