@@ -92,7 +92,7 @@ def test_version_and_help_do_not_import_the_engine(tmp_path, words):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"asyncio", "rich", "lark", "structlog", "asyncengine.api"}
+    assert not imported & {"asyncio", "pydantic", "rich", "lark", "structlog", "asyncengine.api"}
 
 
 def test_version_gives_the_language_level(folder):

@@ -77,7 +77,8 @@ def _dispatch(words: list[str]) -> int:
     chosen = COMMANDS[name]
     flags, positionals = chosen.read([*_from_environment(name), *words[len(name.split()) :]])
 
-    def receive(values: dict[str, Any]) -> int:
+    def receive(arguments: dict[str, Any]) -> int:
+        values = {**arguments, **chosen.values(flags)}
         shared = {name: values.pop(name) for name in chosen.shared if name in values}
         variables = [each for each in flags if each[0] in ("-var", "-var-file")]
         options = Options(directory, variables, **shared)
@@ -87,10 +88,9 @@ def _dispatch(words: list[str]) -> int:
 
         return invoke(lambda cli: chosen.function(cli, **values), options, streams=chosen.streams)
 
-    app = _typer()
-    chosen.add_to(app, receive)
-    spelled = ["--help" if flag == "-help" else f"{flag}={value}" for flag, value in flags]
-    return _main(app, [*spelled, "--", *positionals], f"asyncengine {name}")
+    app, wants_help = _typer(), ("-help", "") in flags
+    chosen.add_to(app, receive, with_flags=wants_help)
+    return _main(app, ["--help"] if wants_help else ["--", *positionals], f"asyncengine {name}")
 
 
 def _take_global_flags(words: list[str]) -> Path:
@@ -159,7 +159,7 @@ def _tree(*, with_flags: bool) -> typer.Typer:
         if name in groups:
             continue
         if with_flags:
-            each.add_to(groups[group], lambda _: 0)
+            each.add_to(groups[group], lambda _: 0, with_flags=True)
         else:
             groups[group].command(last, help=each.help)(lambda: None)
     if with_flags:

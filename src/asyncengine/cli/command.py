@@ -42,16 +42,38 @@ class Declared:
             return f"Do not {text[0].lower()}{text[1:]}"
         return f"{text} Repeatable." if self.default == () else text
 
+    def parse(self, text: str) -> Any:
+        try:
+            return self.flag.parse(text) if self.flag.value else boolean(text)
+        except (typer.BadParameter, ValueError) as error:
+            raise UsageError(f"Invalid value for {self.spelling}: {error}") from None
+
     def parameter(self) -> inspect.Parameter:
         """A switch takes a value too, since `-refresh=false` must parse."""
-        parse = self.flag.parse if self.flag.value else boolean
-        option = typer.Option(self.spelling, help=self.help, parser=parse)
+        option = typer.Option(self.spelling, help=self.help)
         annotation = (
             Annotated[list[str] | None, option] if self.default == () else Annotated[str | None, option]
         )
         return inspect.Parameter(
             self.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )
+
+
+class _Conversion:
+    """Takes the place of typer's converter for a parameter, which is text unless it names a parser.
+
+    Typer's would make the same calls through pydantic, whose import doubles the time that a command takes
+    to start.
+    """
+
+    def coerce(self, value: Any, param: Any, ctx: Any) -> Any:
+        parse = param.type_descriptor.parameter_info.parser or str
+        try:
+            if param.multiple or param.nargs == -1:
+                return [parse(each) for each in value or ()]
+            return None if value is None else parse(value)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
 
 
 def _flag_of(annotation: Any) -> Flag | None:
@@ -89,11 +111,16 @@ class Command:
         ]
         return {each.spelling: each for each in declared}
 
-    def add_to(self, app: typer.Typer, receive: Callable[[dict[str, Any]], int]) -> None:
-        """`receive` gets the values that were given, by name."""
+    def add_to(self, app: typer.Typer, receive: Callable[[dict[str, Any]], int], *, with_flags: bool) -> None:
+        """`receive` gets the arguments that were given, by name. Only help and completion need flags."""
         flags = sorted(self.flags.values(), key=lambda each: each.name in EVERYWHERE)
 
-        class WithHelp(TyperCommand):
+        class Parser(TyperCommand):
+            def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+                for each in self.params:
+                    each.get_runtime_param = _Conversion  # type: ignore[attr-defined]
+                return super().parse_args(ctx, args)
+
             def format_options(self, ctx: Any, formatter: Any) -> None:
                 with formatter.section("Options"):
                     formatter.write_dl([(each.usage, each.help) for each in flags])
@@ -102,10 +129,11 @@ class Command:
             return receive({name: value for name, value in values.items() if value is not None})
 
         arguments = [each for each in self._parameters if not _flag_of(each.annotation)]
-        parameters = [*arguments, *(each.parameter() for each in flags)]
+        parameters = [*arguments, *(each.parameter() for each in flags if with_flags)]
         callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {each.name: each.annotation for each in parameters}
-        app.command(self.name.split()[-1], cls=WithHelp, help=self.help)(callback)
+        name = self.name.split()[-1]
+        app.command(name, cls=Parser, help=self.help, add_help_option=with_flags)(callback)
 
     def read(self, words: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
         """Splits flags, in any of their spellings and places, from positional arguments."""
@@ -125,6 +153,17 @@ class Command:
             declared = self._declared(f"-{name}")
             flags.append((declared.spelling, value if equals else _value_for(declared, rest)))
         return flags, positionals
+
+    def values(self, flags: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        """By name. Left to typer, this would import pydantic, which doubles the time to start."""
+        values: dict[str, Any] = {}
+        for spelling, text in flags:
+            declared = self.flags[spelling]
+            if declared.default == ():
+                values.setdefault(declared.name, []).append(declared.parse(text))
+            else:
+                values[declared.name] = declared.parse(text)
+        return values
 
     def _declared(self, spelling: str) -> Declared:
         if spelling in self.flags:
