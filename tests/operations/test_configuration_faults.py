@@ -52,3 +52,15 @@ async def test_a_state_from_terraform_keeps_its_registry_host(tmp_path, cloud):
         assert (await engine.workspace(tmp_path).apply()).destroyed == 1
     assert "registry.terraform.io" in state.read_text()
     assert "registry.opentofu.org" not in state.read_text()
+
+
+async def test_counts_that_multiply_past_the_limit_are_refused(workspace):
+    text = 'module "m" {\n source = "./m"\n count = 1000\n}'
+    inner = 'resource "cloud_thing" "a" { count = 900000 }'
+    with pytest.raises(AsyncEngineError, match=r"m/main.tf:1: Too many instances"):
+        await workspace(text, modules={"m": inner}).plan()
+
+
+async def test_a_file_with_old_mac_line_ends_is_not_taken_for_one_comment(workspace):
+    with pytest.raises(AsyncEngineError, match="Lines must end in LF or CRLF"):
+        await workspace("# servers\r" + THING.replace("\n", "\r")).plan()

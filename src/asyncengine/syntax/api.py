@@ -3,7 +3,8 @@
 The scanner is imported on first use, because it brings in the parser library.
 """
 
-from asyncengine.diagnostics import SourceFile
+from asyncengine.diagnostics import SourceFile, SourceRange
+from asyncengine.errors import ConfigurationError
 from asyncengine.syntax.bodies import EMPTY_BODY, overlay
 from asyncengine.syntax.encoding import decode_source, too_large
 from asyncengine.syntax.limits import MAX_FILE_BYTES, within_depth
@@ -32,6 +33,10 @@ def parse_file(file: SourceFile) -> Body:
         return parse_json_body(source.file)
     from asyncengine.syntax.scanner import scan_body
 
+    # After a first comment, all of such a file would be that comment, and its resources would be destroyed.
+    if "\n" not in file.text and "\r" in file.text.rstrip():
+        place = SourceRange(file, file.text.index("\r"), file.text.index("\r") + 1)
+        raise ConfigurationError.of("Lines end in CR alone", "Lines must end in LF or CRLF.", place)
     return scan_body(source)
 
 

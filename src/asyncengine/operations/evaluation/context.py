@@ -61,6 +61,7 @@ class Context:
         self.provider_functions = ProviderFunctions(runtime.providers)
         self.checks = CheckResults(blueprint)
         self.errors: list[Diagnostic] = []
+        self.expanded = 0  # instances that count and for_each have made
         # The blocks that create_before_destroy holds for in this walk, by their own wish or a dependant's.
         self.creating_first: set[Item] = set()
         self.root = Namespace(self.configuration.root)

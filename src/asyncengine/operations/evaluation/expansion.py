@@ -9,6 +9,9 @@ from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.evaluation.namespace import NOT_KNOWN, ONE, Expansion, Namespace, Shape
 from asyncengine.operations.evaluation.scope import Scope
 
+# Counts that are each within their limit multiply when modules nest.
+MAX_INSTANCES_IN_ALL = 2_000_000
+
 
 def address_in(namespace: Namespace, item: Item) -> str:
     return f"{format_module(namespace.address)}.{item.label}" if namespace.address else item.label
@@ -24,11 +27,19 @@ async def expand(
     arguments = value, expression.range, address_in(namespace, item)
     try:
         if repetition.count:
-            return Expansion(Shape.COUNT, dict.fromkeys(range(count_of(*arguments))))
-        if repetition.for_each:
-            return Expansion(Shape.FOR_EACH, dict(for_each_of(*arguments).items()))
-        return Expansion(Shape.ENABLED, ONE.keys if enabled_of(*arguments) else {})
+            expansion = Expansion(Shape.COUNT, dict.fromkeys(range(count_of(*arguments))))
+        elif repetition.for_each:
+            expansion = Expansion(Shape.FOR_EACH, dict(for_each_of(*arguments).items()))
+        else:
+            expansion = ONE if enabled_of(*arguments) else Expansion(Shape.SINGLE, {})
     except ConfigurationError as error:
         if allow_unknown and all(each.caused_by_unknown for each in error.diagnostics):
             return NOT_KNOWN
         raise
+    context.expanded += len(expansion.keys)
+    if context.expanded > MAX_INSTANCES_IN_ALL:
+        detail = (
+            f"With {item}, count and for_each ask for more than {MAX_INSTANCES_IN_ALL:,} instances in all."
+        )
+        raise ConfigurationError.of("Too many instances", detail, expression.range)
+    return expansion
