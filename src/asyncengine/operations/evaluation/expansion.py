@@ -31,7 +31,7 @@ async def expand(
         elif repetition.for_each:
             expansion = Expansion(Shape.FOR_EACH, dict(for_each_of(*arguments).items()))
         else:
-            expansion = ONE if enabled_of(*arguments) else Expansion(Shape.SINGLE, {})
+            expansion = Expansion(Shape.ENABLED, ONE.keys if enabled_of(*arguments) else {})
     except ConfigurationError as error:
         if allow_unknown and all(each.caused_by_unknown for each in error.diagnostics):
             return NOT_KNOWN
