@@ -66,20 +66,7 @@ def _warm():
     from asyncengine.syntax.api import decode_source, parse_file
 
     parse_file(decode_source("warm.tf", b'locals { a = "${1}" }\n'))
-    _warm_typer()
     gc.freeze()
-
-
-def _warm_typer():
-    """It imports much of itself only when it first parses an option."""
-    import typer
-
-    def command(option: str = ""):
-        pass
-
-    app = typer.Typer()
-    app.command()(command)
-    app(["--option=a"], standalone_mode=False)
 
 
 def _run_command(request):

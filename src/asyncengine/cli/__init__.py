@@ -1,5 +1,6 @@
 """The command line: it parses, prompts, prints and handles signals, and leaves the rest to the library."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,6 +8,9 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    # Imports make no garbage, and a big run keeps millions of objects to its end. The default pace would
+    # scan both again and again.
+    gc.set_threshold(100_000, 20, 50)
     # Until a command has an engine to stop, there is nothing to save.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
@@ -18,6 +22,8 @@ def main() -> NoReturn:
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit("Stopped.")
+    finally:
+        gc.freeze()  # Spares the collections of the interpreter's shutdown.
 
 
 def _fill_closed_streams() -> None:

@@ -160,9 +160,7 @@ def _stop_signals() -> list[signal.Signals]:
 
 
 def invoke(work: Work, options: Options, *, streams: bool) -> int:
-    # A big run keeps millions of objects to its end, which the default pace would scan again and again.
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 50)
+    gc.freeze()  # What has been imported stays to the end.
     terminal = Terminal()
     view = (JsonView if streams and options.json else TextView)(terminal, options)
     status, handlers = 1, {number: signal.getsignal(number) for number in _stop_signals()}
@@ -182,7 +180,6 @@ def invoke(work: Work, options: Options, *, streams: bool) -> int:
     if terminal.failure and terminal.failure.errno != errno.EPIPE:
         terminal.write(f"Error: cannot write the output: {terminal.failure.strerror}.\n", STDERR)
         terminal.flush()
-    gc.freeze()
     return 1 if terminal.failure else status
 
 
