@@ -117,6 +117,10 @@ class Configuration:
 
     def requirements(self) -> Mapping[ProviderSource, list[ProviderRequirement]]:
         """Every provider that the modules declare or use, the built-in one included."""
+        return self._requirements
+
+    @cached_property
+    def _requirements(self) -> Mapping[ProviderSource, list[ProviderRequirement]]:
         found: dict[ProviderSource, dict[ProviderRequirement, None]] = {}
         for module in {module.directory: module for module in self.modules.values()}.values():
             for requirement in _requirements_of(module):

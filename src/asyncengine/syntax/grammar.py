@@ -15,9 +15,10 @@ __all__ = ["UnexpectedToken", "new_parser"]
 
 
 class _Rule(Rule):
-    """Hashed by identity, since the parser looks a rule up at every reduction."""
+    """Known by identity, since the parser compares and looks up a rule at every reduction."""
 
     __slots__ = ()
+    __eq__ = object.__eq__
     __hash__ = object.__hash__
 
 
