@@ -62,3 +62,54 @@ def test_no_file_is_forgotten_and_nothing_is_left_running(folder, plugin_mirror,
         "terraform.tfstate",
         "terraform.tfstate.backup",
     }
+
+
+STUBBORN = """
+import asyncio
+from pathlib import Path
+
+from asyncengine.sdk import Provider, Resource, computed
+
+class Thing(Resource, type="stubborn_thing"):
+    id: str = computed()
+
+    async def create(self, context):
+        Path("begun").touch()
+        await asyncio.Event().wait()
+
+    async def read(self, context): ...
+    async def update(self, context, prior): ...
+    async def delete(self, context): ...
+
+class Stubborn(Provider, resources=[Thing]): ...
+"""
+
+
+@pytest.mark.parametrize("by", ["a second signal", "the end of the grace period"])
+def test_an_abort_names_the_call_in_flight_as_in_doubt(folder, by):
+    folder.write(STUBBORN, "stubborn.py")
+    folder.write('resource "stubborn_thing" "a" {}')
+    provider = "--provider=hashicorp/stubborn=stubborn:Stubborn"
+    grace = "--grace=1h" if by == "a second signal" else "--grace=100ms"
+    apply = folder.start("apply", "-auto-approve", provider, grace)
+    wait_until((folder.path / "begun").exists, apply)
+    apply.send_signal(signal.SIGINT)
+    if by == "a second signal":
+        assert any("Stopping" in line for line in apply.stderr)
+        apply.send_signal(signal.SIGTERM)
+    assert apply.wait() == 1
+    assert "The create of stubborn_thing.a is in doubt" in apply.stderr.read()
+    assert "stubborn_thing.a is in doubt" in folder.run("state", "list").stderr
+    folder.run("state", "recover", "-dismiss-doubts")
+    assert folder.run("state", "list").stderr == ""
+
+
+def test_a_signal_during_a_plan_ends_its_data_source(folder, plugin_mirror):
+    folder.write('data "external" "slow" { program = ["sh", "-c", "touch begun; exec sleep 600"] }')
+    folder.run("init", f"-plugin-dir={plugin_mirror}")
+    plan = folder.start("plan")
+    wait_until((folder.path / "begun").exists, plan)
+    plan.send_signal(signal.SIGINT)
+    assert plan.wait() == 1
+    wait_until(lambda: not processes_in(folder.path))
+    assert not list(folder.path.glob("*tfstate*"))
