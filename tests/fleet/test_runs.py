@@ -6,6 +6,8 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError, Wor
 from asyncengine import Halt, Hook
 from asyncengine.backends import MemoryBackend, PostgresBackend
 from asyncengine.fleet import FleetError
+from asyncengine.fleet.messages import Order
+from asyncengine.fleet.requests import enqueue
 from tests.support.fleet import SECRET, chain
 from tests.support.temporal import histories, mentions
 
@@ -210,6 +212,21 @@ async def test_cancelling_a_batchs_workflow_cancels_its_runs(site):
     with pytest.raises(WorkflowFailureError):
         await handle.result()
     assert [(await site.fleet.status(run)).phase for run in batch.runs.values()] == ["cancelled"] * 3
+
+
+async def test_a_batch_hears_of_a_run_that_a_dead_worker_had_sent(site):
+    for label in "ab":
+        site.write(chain("a"), label)
+    site.start_worker()
+    batch = await site.fleet.submit_batch({site.name("a"): [], site.name("b"): []}, max_runs=1)
+    first, second = batch.runs.values()
+    waiting = await site.until(first, "awaiting-approval")
+    options = site.fleet._options("normal", True, 60)
+    await enqueue(site.client, site.queue, Order(second, site.name("b"), options, batch.id))
+    await site.until(second, "succeeded")
+    await site.fleet.approve(first, waiting.plan_id)
+    await asyncio.wait_for(site.client.get_workflow_handle(batch.id).result(), 60)
+    assert (await site.fleet.status(first)).phase == "succeeded"
 
 
 async def test_bad_requests_are_refused(site):

@@ -43,7 +43,7 @@ async def drill(root, address, database, *, workspaces, workers, heartbeat, seco
             elapsed = time.monotonic() - began
             resolve = resolver(engine, root, database)
             states = {name: await (await resolve(name)).state() for name in names}
-        await _closed(client)
+        left_open = await _left_open(client)
     recorded = await histories(client)
     expected = dict.fromkeys(names, "succeeded") | {cancelled: "cancelled"}
     return {
@@ -58,6 +58,7 @@ async def drill(root, address, database, *, workspaces, workers, heartbeat, seco
             mentions(each, "disk_thing.") for each in recorded.values()
         ),
         "faults": {
+            "workflow left open": left_open,
             "wrong ending": [name for name in names if endings[name] != expected[name]],
             "incomplete": [name for name in names if name != cancelled and clouds[name].names() != [*THINGS]],
             "created twice": [name for name, cloud in clouds.items() if _has_repeats(cloud.names())],
@@ -91,9 +92,14 @@ async def _see_through(fleet, batch, clouds):
     return endings, doubts
 
 
-async def _closed(client):
-    while (await client.count_workflows("TaskQueue = 'drill' AND ExecutionStatus = 'Running'")).count:
-        await asyncio.sleep(0.2)
+async def _left_open(client):
+    """Gives the workflows that never close."""
+    query = "TaskQueue = 'drill' AND ExecutionStatus = 'Running'"
+    for _ in range(100):
+        if not (running := [each.id async for each in client.list_workflows(query)]):
+            break
+        await asyncio.sleep(0.3)
+    return running
 
 
 def _has_repeats(names):

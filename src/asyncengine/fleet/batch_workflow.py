@@ -21,6 +21,7 @@ class BatchWorkflow:
         self._ready = deque(self._sorter.get_ready())
         self._unsent = dict(enumerate(batch.members))
         self._active: dict[str, int] = {}
+        self._early: dict[str, bool] = {}
         self._spoiled: set[int] = set()
         self._doomed: list[str] = []
         self._cancelled = False
@@ -35,6 +36,9 @@ class BatchWorkflow:
     def ended(self, run: str, succeeded: bool) -> None:
         if run in self._active:
             self._pass(self._active.pop(run), succeeded)
+        else:
+            # A worker sent this run and died before its history said so. The news comes only once.
+            self._early[run] = succeeded
 
     def _cancel(self) -> None:
         self._cancelled = True
@@ -76,6 +80,9 @@ class BatchWorkflow:
 
     async def _send(self, place: int) -> None:
         member = self._unsent.pop(place)
+        if member.run in self._early:
+            self._pass(place, self._early[member.run])
+            return
         self._active[member.run] = place
         order = Order(member.run, member.workspace, self._batch.options, workflow.info().workflow_id)
         await chore(messages.ENQUEUE, order)
