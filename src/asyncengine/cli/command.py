@@ -6,7 +6,6 @@ needs no engine). Parameters annotated with a `Flag` are its own flags; the rest
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -14,13 +13,14 @@ import typer
 from typer.core import TyperCommand
 
 from asyncengine.cli.options import EVERYWHERE, Flag, Options, boolean
+from asyncengine.records import record
 
 
 class UsageError(typer.TyperException):
     """The command line is wrong."""
 
 
-@dataclass(frozen=True)
+@record()
 class Declared:
     name: str
     flag: Flag
@@ -80,7 +80,7 @@ def _flag_of(annotation: Any) -> Flag | None:
     return next((each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, Flag)), None)
 
 
-@dataclass(frozen=True)
+@record()
 class Command:
     name: str
     function: Callable[..., Any]

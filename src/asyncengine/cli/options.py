@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from asyncengine.records import record
 
 if TYPE_CHECKING:
     from asyncengine.operations.scheduling import Limit, Retry
@@ -56,7 +57,7 @@ def parser_in(module: str, name: str) -> Callable[[str], Any]:
     return parse
 
 
-@dataclass(frozen=True)
+@record()
 class Flag:
     """Without a `value` it is a switch. One whose default is `()` may be repeated."""
 
@@ -77,7 +78,7 @@ _RETRY = Flag(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@record(repr=False, eq=False)
 class Options:
     directory: Path
     # Each -var and -var-file in the order given, as the flag's name and its value.

@@ -1,6 +1,6 @@
 """Reads module blocks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from asyncengine.config.bodies import arguments_of, refuse_leftovers
 from asyncengine.config.files import is_local_source
@@ -14,6 +14,7 @@ from asyncengine.diagnostics import did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression
 from asyncengine.language.scope import Scope
+from asyncengine.records import record
 from asyncengine.syntax.api import as_static
 from asyncengine.syntax.nodes import Attribute, Node, ObjectLiteral
 from asyncengine.values.convert import ConversionError, convert
@@ -31,7 +32,7 @@ _LIFECYCLE = Shape(("enabled",), not_overridden=("enabled",))
 ProviderName = tuple[str, str | None]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class CallDraft:
     """A module block before `source` and `version` are evaluated, which may differ between callers."""
 

@@ -8,6 +8,7 @@ from asyncengine.config.layout import Layout, collect
 from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.language.expression import Expression
 from asyncengine.language.scope import EvaluationError, ProviderFunction, Reference, Scope
+from asyncengine.records import record
 from asyncengine.schema.blocks import NestedBlock, Nesting
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.paths import elements
@@ -19,7 +20,7 @@ _NO_BINDINGS: Bindings = MappingProxyType({})
 _SINGULAR = (Nesting.SINGLE, Nesting.GROUP)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Argument:
     name: str
     expression: Expression
@@ -39,7 +40,7 @@ class Argument:
             raise EvaluationError.of("Wrong type for an argument", detail, self.expression.range) from None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Repeat:
     """What makes a nested block `dynamic`."""
 
@@ -65,7 +66,7 @@ class Repeat:
         return str(value.data)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Child:
     """A nested block as it is written."""
 
@@ -98,7 +99,7 @@ class Child:
             yield repeat.label_for(scope, inner), block
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Group:
     """All the nested blocks of one type."""
 

@@ -1,7 +1,7 @@
 """A root module with all the modules that it calls, and which provider configuration serves whom."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,9 +18,10 @@ from asyncengine.config.model import (
 from asyncengine.config.provider_blocks import implied_source
 from asyncengine.diagnostics import Diagnostic, SourceFile, did_you_mean
 from asyncengine.errors import ConfigurationError
+from asyncengine.records import record
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record(eq=False, repr=False)
 class Configuration:
     modules: Mapping[ModulePath, Module]  # parents first
     sources: Sequence[SourceFile] = ()

@@ -1,7 +1,6 @@
 """Reads one folder's files into a module, whoever calls it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 from asyncengine.addresses import Resource
@@ -19,13 +18,14 @@ from asyncengine.config.settings import Settings, read_settings, unmet_versions
 from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import compile_expression
+from asyncengine.records import record
 from asyncengine.syntax.api import decode_source, parse_file
 from asyncengine.syntax.nodes import Block
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Folder:
     module: Module  # without its calls
     drafts: Mapping[str, CallDraft]

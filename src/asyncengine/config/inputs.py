@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from asyncengine.config.files import read_file
@@ -11,6 +11,7 @@ from asyncengine.config.problems import Problems
 from asyncengine.diagnostics import Diagnostic, SourceFile, SourceRange, did_you_mean, warning
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import constant
+from asyncengine.records import record
 from asyncengine.syntax.api import as_constant, decode_source, parse_expression, parse_file
 from asyncengine.syntax.nodes import Attribute
 from asyncengine.values.convert import ConversionError
@@ -20,18 +21,18 @@ from asyncengine.values.value import EPHEMERAL, SENSITIVE, Value, string
 _ENVIRONMENT_PREFIX = "TF_VAR_"
 
 
-@dataclass(frozen=True)
+@record()
 class VarText:
     name: str
     text: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@record()
 class VarFile:
     path: str | Path  # a relative one starts at the configuration's folder
 
 
-@dataclass(frozen=True)
+@record()
 class VarValue:
     name: str
     value: Value = field(repr=False)
@@ -40,7 +41,7 @@ class VarValue:
 VarArgument = VarText | VarFile | VarValue
 
 
-@dataclass(frozen=True)
+@record()
 class GivenValue:
     origin: str  # `-var`, `TF_VAR_x`, a file's name, or `variables`
     content: str | Attribute | Value = field(repr=False)

@@ -1,7 +1,7 @@
 """Loads the root module and, call by call, every module below it. All of it blocks: use a thread."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from asyncengine.addresses import ModulePath, format_module_path
 from asyncengine.config.calls import CallDraft, check_arguments
@@ -14,6 +14,7 @@ from asyncengine.config.provider_checks import check_providers
 from asyncengine.config.static import StaticInputs, StaticScope
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import ConfigurationError, InstallError
+from asyncengine.records import record
 
 MAX_MODULE_DEPTH = 64
 MAX_MODULES = 50_000
@@ -36,7 +37,7 @@ def load_root_module(files: FileTree, static: StaticInputs | None = None) -> Mod
     return root.module
 
 
-@dataclass(frozen=True)
+@record()
 class _Visit:
     path: ModulePath
     module: Module

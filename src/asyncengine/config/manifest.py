@@ -4,14 +4,14 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from asyncengine.errors import InstallError
+from asyncengine.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ManifestEntry:
     key: str  # the names of the calls that lead here, joined by dots; empty for the root
     source: str

@@ -1,18 +1,19 @@
 """A module's blocks, checked for shape and with their expressions compiled. Never changed once loaded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from asyncengine.addresses import ModulePath, ProviderAddress, ProviderSource, Resource, Target
 from asyncengine.diagnostics import SourceRange
 from asyncengine.language.constraints import TypeConstraint
 from asyncengine.language.expression import Expression
 from asyncengine.language.scope import Reference
+from asyncengine.records import record
 from asyncengine.syntax.nodes import Body
 from asyncengine.values.value import Path, Value
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Condition:
     """A validation, precondition, postcondition or assert block."""
 
@@ -21,7 +22,7 @@ class Condition:
     range: SourceRange
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Variable:
     name: str
     range: SourceRange
@@ -35,14 +36,14 @@ class Variable:
     validations: tuple[Condition, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Local:
     name: str
     range: SourceRange
     value: Expression
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Output:
     name: str
     range: SourceRange
@@ -55,7 +56,7 @@ class Output:
     preconditions: tuple[Condition, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Repetition:
     """At most one of the three is set."""
 
@@ -64,7 +65,7 @@ class Repetition:
     enabled: Expression | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProviderReference:
     """`NAME`, `NAME.ALIAS` or `NAME.ALIAS[KEY]`, by the module's local name for the provider."""
 
@@ -74,7 +75,7 @@ class ProviderReference:
     range: SourceRange | None = None  # None where the resource's type implies it
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ResolvedProvider:
     """The configuration that a reference reaches, after inheritance and `providers = {}`."""
 
@@ -85,7 +86,7 @@ class ResolvedProvider:
     key_call: ModulePath | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProviderBlock:
     name: str
     alias: str | None
@@ -95,7 +96,7 @@ class ProviderBlock:
     version: str | None = None  # the old place for a version constraint
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProviderRequirement:
     source: ProviderSource
     range: SourceRange | None = None
@@ -104,7 +105,7 @@ class ProviderRequirement:
     configuration_aliases: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProvisionerBlock:
     type: str
     range: SourceRange
@@ -114,7 +115,7 @@ class ProvisionerBlock:
     connection: Body | None = None  # the resource's block, with the provisioner's own laid over it
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ReplaceTrigger:
     """One entry of `replace_triggered_by`."""
 
@@ -126,7 +127,7 @@ class ReplaceTrigger:
     computed_steps: tuple[Expression, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Lifecycle:
     create_before_destroy: bool = False
     prevent_destroy: bool = False
@@ -137,7 +138,7 @@ class Lifecycle:
     postconditions: tuple[Condition, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ResourceBlock:
     """A resource, data or ephemeral block."""
 
@@ -152,7 +153,7 @@ class ResourceBlock:
     check: str | None = None  # the check block that holds this data source
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ModuleCall:
     name: str
     range: SourceRange
@@ -166,7 +167,7 @@ class ModuleCall:
     providers: Mapping[tuple[str, str | None], ProviderReference] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Check:
     name: str
     range: SourceRange
@@ -174,7 +175,7 @@ class Check:
     data: Resource | None = None  # its block is among the module's resources
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Moved:
     """Both ends are relative to the module, and both name modules or both resources."""
 
@@ -183,7 +184,7 @@ class Moved:
     range: SourceRange
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Removed:
     source: Target  # relative to the module, without keys
     range: SourceRange
@@ -191,7 +192,7 @@ class Removed:
     provisioners: tuple[ProvisionerBlock, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Import:
     """The keys in `to` are expressions."""
 
@@ -204,14 +205,14 @@ class Import:
     provider: ProviderReference | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class BackendBlock:
     type: str
     range: SourceRange
     body: Body
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Module:
     directory: str  # `path.module`: relative to the root module, with forward slashes
     variables: Mapping[str, Variable]

@@ -1,7 +1,7 @@
 """Reads the arguments and nested blocks that the language itself defines for a block."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 
 from asyncengine.config.bodies import JoinedBody, refuse_leftovers
@@ -9,6 +9,7 @@ from asyncengine.config.problems import Problems
 from asyncengine.diagnostics import SourceRange
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression, compile_expression, constant
+from asyncengine.records import record
 from asyncengine.syntax.api import EMPTY_BODY, as_constant, overlay
 from asyncengine.syntax.nodes import Attribute, Block, Body, Literal, Node
 from asyncengine.values.convert import ConversionError, convert
@@ -21,7 +22,7 @@ ESCAPE = "_"
 Layers = Sequence[Block]
 
 
-@dataclass(frozen=True)
+@record()
 class Shape:
     """What a kind of block may hold. An open one leaves everything else to a provider or a module."""
 

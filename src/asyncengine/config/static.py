@@ -1,7 +1,7 @@
 """Early evaluation, for module sources and backends, which are needed before there is a graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from asyncengine.config.inputs import final_value
@@ -10,12 +10,13 @@ from asyncengine.diagnostics import did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression
 from asyncengine.language.scope import FunctionContext, Kind, ProviderFunction, Reference, Scope
+from asyncengine.records import record
 from asyncengine.values.value import Value, string
 
 STATIC_KINDS = (Kind.VARIABLE, Kind.LOCAL, Kind.PATH, Kind.TERRAFORM)
 
 
-@dataclass(frozen=True)
+@record()
 class StaticInputs:
     # What was given for a root variable, or None. Asked only for those that early evaluation needs.
     variable: Callable[[Variable], Value | None]

@@ -1,9 +1,11 @@
 """Versions, and the constraints of `version` and `required_version`."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import total_ordering
 from typing import Self
+
+from asyncengine.records import record
 
 _WORDS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _VERSION = re.compile(rf"v?([0-9]{{1,20}}(?:\.[0-9]{{1,20}}){{0,2}})(?:-({_WORDS}))?(?:\+({_WORDS}))?")
@@ -12,7 +14,7 @@ _OPERATOR_ORDER = (">", ">=", "=", "~>", "<=", "<", "!=")
 
 
 @total_ordering
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Version:
     """A semantic version. What follows a `+` takes no part in comparisons."""
 
@@ -50,7 +52,7 @@ class Version:
         return f"{self.major}.{self.minor}.{self.patch}{prerelease}{metadata}"
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Clause:
     operator: str
     version: Version
@@ -80,7 +82,7 @@ class Clause:
         return str(self.version) if self.operator == "=" else f"{self.operator} {self.version}"
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Constraint:
     """Clauses that must all hold. `str()` gives the normal form that a lock file records."""
 

@@ -10,6 +10,7 @@ from asyncengine.addresses import OPENTOFU_REGISTRY, ProviderSource, parse_provi
 from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import ConfigurationError
 from asyncengine.install.settings_syntax import Setting, parse_settings, read_text
+from asyncengine.records import record
 
 # Each installation method, and the argument that says where it looks.
 _METHODS = {
@@ -20,7 +21,7 @@ _METHODS = {
 }
 
 
-@dataclass(frozen=True)
+@record()
 class Method:
     """A block of `provider_installation`. Any part of a pattern may be `*`."""
 

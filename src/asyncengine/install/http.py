@@ -10,7 +10,7 @@ import os
 import re
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
@@ -21,6 +21,7 @@ from anyio.to_thread import run_sync
 from asyncengine.errors import InstallError
 from asyncengine.install.module_sources import redact
 from asyncengine.install.progress import Reporter
+from asyncengine.records import record
 from asyncengine.version import VERSION
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ _TRANSIENT = (408, 429, 500, 502, 503, 504)
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+@record()
 class Reply:
     url: str = field(repr=False)  # after redirects
     status: int

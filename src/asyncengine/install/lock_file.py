@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from asyncengine.addresses import ProviderSource, parse_provider_source, quote
@@ -10,12 +9,13 @@ from asyncengine.config.versions import Version
 from asyncengine.errors import ConfigurationError
 from asyncengine.install.disk import write_atomically
 from asyncengine.install.settings_syntax import Setting, parse_settings, read_text
+from asyncengine.records import record
 
 LOCK_FILE = ".terraform.lock.hcl"
 _HEADER = '# Written by "init", which may overwrite edits. Keep it in version control.\n'
 
 
-@dataclass(frozen=True)
+@record()
 class Lock:
     version: Version
     constraints: str

@@ -3,7 +3,7 @@
 import hashlib
 import netrc
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -19,12 +19,13 @@ from asyncengine.install.module_registry import follow
 from asyncengine.install.module_sources import PackageSource, join_subdirs, redact
 from asyncengine.install.progress import Reporter
 from asyncengine.install.services import understanding
+from asyncengine.records import record
 
 MAX_POINTERS = 10
 _DIGESTS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 
 
-@dataclass(frozen=True)
+@record()
 class Fetcher:
     client: Client
     env: Mapping[str, str] = field(repr=False)

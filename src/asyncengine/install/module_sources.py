@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
@@ -11,6 +10,7 @@ from asyncengine.config.manifest import ManifestEntry
 from asyncengine.config.model import ModuleCall
 from asyncengine.config.versions import Constraint, Version
 from asyncengine.errors import InstallError
+from asyncengine.records import record
 
 _NAME = r"[0-9A-Za-z](?:[\w-]{0,62}[0-9A-Za-z])?"
 _REGISTRY = re.compile(rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?({_NAME})/({_NAME})/([0-9a-z]{{1,64}})")
@@ -22,7 +22,7 @@ _SHORTHAND_HOSTS = ("github.com", "bitbucket.org", "gitlab.com")
 _UNSUPPORTED = {"s3": "S3", "gcs": "Google Cloud Storage", "hg": "Mercurial", "oci": "OCI"}
 
 
-@dataclass(frozen=True)
+@record()
 class RegistrySource:
     host: str
     name: str  # NAMESPACE/NAME/SYSTEM
@@ -32,7 +32,7 @@ class RegistrySource:
         return f"{self.host}/{self.name}" + (f"//{self.subdir}" if self.subdir else "")
 
 
-@dataclass(frozen=True)
+@record()
 class PackageSource:
     kind: str  # "git", "http" or "file"
     url: str  # without the query

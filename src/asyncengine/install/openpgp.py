@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from asyncengine.errors import InstallError
 from asyncengine.install import openpgp_packets as format
 from asyncengine.install.openpgp_packets import Key, Reader, Signature
+from asyncengine.records import record
 
 # Signature types.
 _BINARY, _TEXT, _SUBKEY_BINDING, _DIRECT, _KEY_REVOCATION, _SUBKEY_REVOCATION = 0, 1, 0x18, 0x1F, 0x20, 0x28
@@ -33,7 +34,7 @@ _CURVES = {
 }
 
 
-@dataclass(frozen=True)
+@record()
 class Signer:
     key_id: str  # of the primary key
     expired: bool

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from asyncengine.records import record
 
 SIGNATURE, PUBLIC_KEY, USER_ID, PUBLIC_SUBKEY = 2, 6, 13, 14
 
@@ -47,7 +48,7 @@ class Reader:
         raise ValueError("it has a packet of partial length")
 
 
-@dataclass(frozen=True)
+@record()
 class Key:
     body: bytes
     created: int
@@ -64,7 +65,7 @@ class Key:
         return hashlib.sha1(self.framed, usedforsecurity=False).hexdigest()[-16:].upper()
 
 
-@dataclass(frozen=True)
+@record()
 class Signature:
     type: int
     algorithm: int

@@ -4,7 +4,6 @@ import os
 import platform
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +16,7 @@ from asyncengine.config.versions import Constraint, Version
 from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.errors import InstallError
 from asyncengine.install.progress import Reporter
+from asyncengine.records import record
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386", "armv7l": "arm"}
 _OTHER_REGISTRY = {OPENTOFU_REGISTRY: TERRAFORM_REGISTRY, TERRAFORM_REGISTRY: OPENTOFU_REGISTRY}
@@ -28,7 +28,7 @@ def this_platform() -> str:
     return f"{sys.platform.rstrip('0123456789')}_{_ARCHITECTURES.get(machine, machine)}"
 
 
-@dataclass(frozen=True)
+@record()
 class Package:
     """One version for this platform: a local folder or zip file, or a way to download a zip file."""
 
@@ -51,7 +51,7 @@ class Origin(Protocol):
         """None if there is none for this platform."""
 
 
-@dataclass(frozen=True)
+@record()
 class PackageFolder:
     """A filesystem mirror, a plugin cache, or the `providers` folder of a working directory."""
 

@@ -1,10 +1,11 @@
 """What `init` reports while it works."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+
+from asyncengine.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class InstallProgress:
     """One step for a provider or module. `received` counts bytes, and is set only during a download."""
 
@@ -17,7 +18,7 @@ class InstallProgress:
 Progress = Callable[[InstallProgress], Awaitable[None]]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Reporter:
     """Reports on one subject."""
 

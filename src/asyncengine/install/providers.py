@@ -24,6 +24,7 @@ from asyncengine.install.progress import Progress, Reporter
 from asyncengine.install.provider_store import ProviderStore
 from asyncengine.install.tasks import concerning, for_each
 from asyncengine.install.workdir import WorkingDirectory
+from asyncengine.records import record
 
 Requirements = Mapping[ProviderSource, Sequence[ProviderRequirement]]
 
@@ -32,7 +33,7 @@ class NotOffered(InstallError):
     """No origin has a fitting package."""
 
 
-@dataclass(frozen=True)
+@record()
 class _Request:
     source: ProviderSource
     other_spellings: Sequence[ProviderSource]

@@ -8,11 +8,11 @@ No message shows a file's text, because that may be a token.
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from asyncengine.errors import InstallError
+from asyncengine.records import record
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 16
@@ -26,7 +26,7 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Setting:
     """An argument or a block. A block's value is a tuple of settings, and each label adds a level."""
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -17,11 +16,12 @@ from asyncengine.install.disk import file_errors
 from asyncengine.install.lock_file import LOCK_FILE, read_locks
 from asyncengine.install.module_sources import staleness
 from asyncengine.install.packages import PackageFolder, constraint_of, find_executable, range_of, spellings
+from asyncengine.records import record
 
 _RUN_INIT = 'Run "asyncengine init".'
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class InstalledProvider:
     source: ProviderSource
     version: str

@@ -1,12 +1,13 @@
 """Type constraints, as in `type = list(object({ port = optional(number, 80) }))`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Final
 
 from asyncengine.diagnostics import did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import constant
+from asyncengine.records import record
 from asyncengine.syntax.nodes import Call, Literal, Name, Node, ObjectLiteral, TupleLiteral
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.sets import has_known_length
@@ -37,7 +38,7 @@ _EXAMPLES: Final = {
 _ELEMENT: Final = None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class TypeConstraint:
     type: Type
     defaults: Mapping[str, Value] = field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Final
@@ -20,6 +19,7 @@ from asyncengine.language.scope import (
     Reference,
     Scope,
 )
+from asyncengine.records import record
 from asyncengine.syntax import nodes
 from asyncengine.syntax.nodes import Node
 from asyncengine.values.value import Value
@@ -49,7 +49,7 @@ _COMPILERS: Final[dict[type[Node], Callable[[Any, "_Compiler"], Evaluator]]] = {
 }
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Expression:
     node: Node
     references: tuple[Reference, ...]

@@ -1,10 +1,10 @@
 """Checking the values of `count`, `for_each` and `enabled`, which decide what instances exist."""
 
-from dataclasses import dataclass
 from typing import Final
 
 from asyncengine.diagnostics import Diagnostic, SourceRange
 from asyncengine.errors import ConfigurationError
+from asyncengine.records import record
 from asyncengine.values.convert import ConversionError, convert, describe
 from asyncengine.values.types import (
     BOOL,
@@ -63,7 +63,7 @@ def for_each_of(value: Value, range: SourceRange, address: str | None) -> dict[s
     return {item.data: item for item in data}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Argument:
     name: str
     expected: str

@@ -1,7 +1,6 @@
 """What an expression refers to, and what it needs from whoever evaluates it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,6 +8,7 @@ from typing import NamedTuple, Protocol
 from asyncengine.addresses import Resource
 from asyncengine.diagnostics import SourceRange
 from asyncengine.errors import ConfigurationError
+from asyncengine.records import record
 from asyncengine.values.value import Value
 
 
@@ -24,7 +24,7 @@ class Kind(StrEnum):
     TERRAFORM = "terraform"  # also written `tofu`
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Reference:
     """`var.size`, `module.net`, `data.a.b`, `each.key` or `self`: the named thing, without its keys."""
 
@@ -50,7 +50,7 @@ class ProviderFunction(NamedTuple):
     range: SourceRange
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FunctionContext:
     directory: Path  # the base of relative paths
     home: str | None  # what `~` stands for
@@ -77,7 +77,7 @@ class Scope(Protocol):
         """May raise a signal that the scope's owner catches, to await the call and evaluate again."""
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class DetachedScope:
     """A scope with built-in functions and nothing else."""
 

@@ -17,6 +17,7 @@ from asyncengine.addresses import (
 )
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
+from asyncengine.records import record
 from asyncengine.schema.blocks import ResourceSchema
 from asyncengine.state.model import State
 from asyncengine.values.value import Path, Value
@@ -93,7 +94,7 @@ class OutputChange:
     after_sensitive: bool
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class CheckResult:
     """How the conditions of one block came out."""
 
@@ -103,7 +104,7 @@ class CheckResult:
     objects: Mapping[str, tuple[Literal["pass", "fail", "error", "unknown"], tuple[str, ...]]] | None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PlanData:
     mode: PlanMode
     timestamp: str  # RFC 3339

@@ -1,7 +1,6 @@
 """What a plugin says about itself, decoded from its reply to the schema call."""
 
 import json
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.errors import ProviderError
 from asyncengine.plugins.messages import messages
 from asyncengine.plugins.wire import decode_diagnostics
+from asyncengine.records import record
 from asyncengine.schema.blocks import (
     AttributeSchema,
     BlockSchema,
@@ -29,7 +29,7 @@ from asyncengine.values.types import Type
 _NESTINGS = {1: Nesting.SINGLE, 2: Nesting.LIST, 3: Nesting.SET, 4: Nesting.MAP, 5: Nesting.GROUP}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Description:
     schema: ProviderSchema
     # Without it, each process must be asked for its schema before anything else.

@@ -1,8 +1,8 @@
 """The promises that a provider's plan and result must keep. A problem names a path, never a value."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
+from asyncengine.records import record
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, NestedBlock, Nesting
 from asyncengine.schema.nesting import SINGULAR, is_present, members
 from asyncengine.schema.values import filled_write_only_paths
@@ -14,7 +14,7 @@ from asyncengine.values.value import HOLDS_UNKNOWN, NULL, Key, Path, Unknown, Va
 Problems = Iterator[str]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Place:
     """A path that stops growing at a sensitive value, whose keys are as secret as the rest of it."""
 

@@ -15,11 +15,12 @@ from asyncengine.addresses import InstanceAddress, ProviderSource
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.graph.stop import StopContext
+from asyncengine.records import record
 from asyncengine.schema.blocks import ProviderSchema
 from asyncengine.values.value import NULL, Path, Value
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Host:
     """The run that a provider or provisioner works for."""
 

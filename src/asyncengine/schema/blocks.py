@@ -1,11 +1,12 @@
 """What a provider says about the shape of its configuration, resources and functions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from functools import cached_property
 
 from asyncengine.addresses import Mode
+from asyncengine.records import record
 from asyncengine.values.types import DYNAMIC, ListType, MapType, ObjectType, SetType, TupleType, Type
 
 
@@ -27,7 +28,7 @@ class Nesting(StrEnum):
         return element
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class AttributeSchema:
     type: Type  # with `nested`, the type that it implies
     required: bool = False
@@ -42,7 +43,7 @@ class AttributeSchema:
     nested: "NestedBlock | None" = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NestedBlock:
     block: "BlockSchema"
     nesting: Nesting
@@ -60,7 +61,7 @@ class NestedBlock:
         return self.nesting.wrap(element)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class BlockSchema:
     attributes: Mapping[str, AttributeSchema] = field(default_factory=dict)
     blocks: Mapping[str, NestedBlock] = field(default_factory=dict)
@@ -74,14 +75,14 @@ class BlockSchema:
         return ObjectType(types | {name: nested.type for name, nested in self.blocks.items()})
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ResourceSchema:
     block: BlockSchema
     version: int = 0
     any_version: bool = False  # a mock's inferred schema reads objects of whatever version
 
 
-@dataclass(frozen=True)
+@record()
 class ParameterSchema:
     name: str
     type: Type
@@ -90,7 +91,7 @@ class ParameterSchema:
     description: str = ""
 
 
-@dataclass(frozen=True)
+@record()
 class FunctionSchema:
     parameters: tuple[ParameterSchema, ...]
     returns: Type
@@ -99,7 +100,7 @@ class FunctionSchema:
     description: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProviderSchema:
     provider: BlockSchema = field(default_factory=BlockSchema)
     # The inner mappings may decode a type on first use: look types up, and avoid `.values()`.

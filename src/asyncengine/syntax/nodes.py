@@ -2,90 +2,90 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 
 from asyncengine.diagnostics import Diagnostic, SourceRange
+from asyncengine.records import record
 from asyncengine.values.value import Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Node:
     range: SourceRange
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Literal(Node):
     """A number, bool or null; or a string, also one that was a template with nothing but text."""
 
     value: Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Name(Node):
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class GetAttribute(Node):
     source: Node
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Index(Node):
     source: Node
     key: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class SplatItem(Node):
     """Stands for the current element at the root of a splat's `each`."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Splat(Node):
     source: Node
     each: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Call(Node):
     name: str  # as written, with any `::`
     arguments: tuple[Node, ...]
     expand_last: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Unary(Node):
     operator: str
     operand: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Binary(Node):
     operator: str
     left: Node
     right: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Conditional(Node):
     condition: Node
     if_true: Node
     if_false: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Parentheses(Node):
     inner: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class TupleLiteral(Node):
     items: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class ObjectLiteral(Node):
     """A key written as a bare name is a string `Literal` here. HCL-JSON forbids a repeated key."""
 
@@ -93,7 +93,7 @@ class ObjectLiteral(Node):
     unique_keys: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class For(Node):
     key_name: str | None
     value_name: str
@@ -104,35 +104,35 @@ class For(Node):
     grouped: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Template(Node):
     """Parts joined into a string. `%{ if }` is a `Conditional` whose branches are templates."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Interpolation(Node):
     """A template that is one `${ }` and nothing else, so its value keeps its type."""
 
     inner: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class TemplateFor(Node):
     """`%{ for }`: the strings that the loop gives, joined."""
 
     loop: For
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Malformed(Node):
     """An HCL-JSON string that does not parse. It may be meant as plain text, so only using it fails."""
 
     diagnostics: tuple[Diagnostic, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Attribute:
     name: str
     # In HCL-JSON every string of `expression` is a template. `syntax.as_*` give the other readings.
@@ -141,7 +141,7 @@ class Attribute:
     json: Node | None = None  # in HCL-JSON, the value with its strings as plain text
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Block:
     type: str
     labels: tuple[str, ...]
@@ -149,7 +149,7 @@ class Block:
     range: SourceRange  # the header
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Content:
     attributes: Mapping[str, Attribute]
     blocks: tuple[Block, ...]  # in source order, whatever their types

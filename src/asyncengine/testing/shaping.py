@@ -1,11 +1,11 @@
 """Fits values to a block's schema, and fills in what a provider would compute."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from asyncengine.records import record
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, FunctionSchema, NestedBlock, Nesting
 from asyncengine.schema.nesting import SINGULAR, is_present, map_members, nested_parts, with_entries
 from asyncengine.schema.values import empty_value, no_blocks
@@ -20,14 +20,14 @@ from asyncengine.values.value import Path, Value, null, object_of, tuple_of, unk
 _ECHOES = {"tags_all": "tags", "output": "input"}
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class GuessedAttribute(AttributeSchema):
     """Accepts any type, but is used as if it had `likely`."""
 
     likely: Type = STRING
 
 
-@dataclass(frozen=True)
+@record()
 class GuessedFunction(FunctionSchema):
     """May return any type, but its result is used as if it had `likely`."""
 

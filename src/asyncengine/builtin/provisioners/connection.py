@@ -1,11 +1,12 @@
 """The `connection` block: its schema, and its settings with their defaults."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Final
 
 from asyncengine.builtin.provisioners.arguments import given
 from asyncengine.errors import ProviderError
+from asyncengine.records import record
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema
 from asyncengine.values.types import BOOL, NUMBER, STRING
 from asyncengine.values.value import Value
@@ -39,7 +40,7 @@ _SECONDS: Final = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3,
 _DURATION_PART: Final = re.compile(rf"([0-9]++(?:\.[0-9]*+)?|\.[0-9]++)({'|'.join(_SECONDS)})")
 
 
-@dataclass(frozen=True)
+@record()
 class Endpoint:
     prefix: str  # of its arguments' names
     host: str
@@ -51,7 +52,7 @@ class Endpoint:
     host_key: str | None
 
 
-@dataclass(frozen=True)
+@record()
 class Connection:
     route: tuple[Endpoint, ...]  # any bastion, then the target
     timeout: float | None  # None if the argument is not a duration

@@ -3,16 +3,16 @@
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 from asyncengine.errors import ProviderError
+from asyncengine.records import record
 
 MAX_FOLDER_DEPTH: Final = 100
 
 
-@dataclass(frozen=True)
+@record()
 class Upload:
     name: str
     content: "bytes | Path | list[Upload]"  # a list for a folder

@@ -1,10 +1,11 @@
 """What all built-in functions share: arity, conversion, and null, unknown and marked arguments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Final
 
 from asyncengine.language.scope import FunctionContext
+from asyncengine.records import record
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.marks import unmarked
 from asyncengine.values.types import DYNAMIC, NUMBER, STRING, ListType, Type
@@ -48,7 +49,7 @@ class LimitError(FunctionError):
     """A call is past a limit of ours. `try` must not hide it: OpenTofu might have given a result."""
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Parameter:
     type: Type
     # What the implementation deals with itself. Otherwise a null is refused, an unknown makes the result
@@ -80,7 +81,7 @@ Implementation = Callable[..., Value | str | bool | int]
 TypeRule = Callable[..., Type]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Function:
     implementation: Implementation
     parameters: tuple[Parameter, ...]

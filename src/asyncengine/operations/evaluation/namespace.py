@@ -1,12 +1,12 @@
 """The values that a walk has worked out so far, by module instance."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from asyncengine.addresses import InstanceKey, ModuleInstance, ModulePath, Resource
 from asyncengine.config.model import Module, ModuleCall
 from asyncengine.language.scope import Reference
+from asyncengine.records import record
 from asyncengine.values.value import NULL, UNKNOWN_VALUE, Value, object_of, tuple_of
 
 
@@ -18,7 +18,7 @@ class Shape(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Expansion:
     """The instances of a block, each key with its `each.value`."""
 

@@ -1,14 +1,15 @@
 """What a plan is asked to do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from asyncengine.addresses import InstanceAddress, Target
 from asyncengine.errors import ConfigurationError
 from asyncengine.plans.model import PlanMode
+from asyncengine.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class PlanOptions:
     mode: PlanMode = "normal"
     refresh: bool = True
