@@ -24,6 +24,7 @@ from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.state.model import StoredObject
 
 Part = Item | Leftovers
+_Place = tuple[str, ModuleInstance | None]  # a block in one instance of its module, or in all
 
 
 class Selection:
@@ -117,23 +118,35 @@ class Selection:
         """
         if not self.partial:
             return set(objects)
-        graph: Graph[str] = Graph()
-        for block, dependencies in {
-            (each.instance.block, stored.dependencies) for each, stored in objects.items()
-        }:
-            after = {*dependencies, *self._configured_dependencies(block)}
-            graph.add(str(block), [graph.add(each) for each in after])
+        graph = self._stored_graph(objects)
         named = {each for each in objects if self.names(each.instance)}
-        blocks = {str(each.instance.block) for each in named}
+        places = {_place(each) for each in named}
         if self._targets:
-            taken = graph.with_dependants(b for b in graph if not blocks.isdisjoint(graph.dependencies(b)))
-            return named | {each for each in objects if str(each.instance.block) in taken}
-        spared = graph.with_dependencies(each for block in blocks for each in graph.dependencies(block))
-        return {each for each in objects if each not in named and str(each.instance.block) not in spared}
+            taken = graph.with_dependants(p for p in graph if not places.isdisjoint(graph.dependencies(p)))
+            return named | {each for each in objects if _place(each) in taken}
+        spared = graph.with_dependencies(each for place in places for each in graph.dependencies(place))
+        return {each for each in objects if each not in named and _place(each) not in spared}
+
+    def _stored_graph(self, objects: Mapping[ObjectAddress, StoredObject]) -> Graph[_Place]:
+        """Within one module, an instance of it has nothing to do with the others."""
+        graph: Graph[_Place] = Graph()
+        groups = {(at.instance.block, at.instance.module, each.dependencies) for at, each in objects.items()}
+        paths = {str(block): block.module for block, _, _ in groups}
+        for block, module, dependencies in groups:
+            after = [
+                graph.add((name, module if paths.get(name) == block.module else None))
+                for name in {*dependencies, *self._configured_dependencies(block)}
+            ]
+            graph.add((str(block), None), [graph.add((str(block), module), after)])
+        return graph
 
     def _configured_dependencies(self, block: BlockAddress) -> tuple[str, ...]:
         item = self._blueprint.resources.get(block)
         return item.dependencies if item else ()
+
+
+def _place(address: ObjectAddress) -> _Place:
+    return str(address.instance.block), address.instance.module
 
 
 def _is_root_output(item: Part) -> bool:
