@@ -26,12 +26,13 @@ def reconcile(step, theirs, mine):
         return _only_the_plan(want), _only_the_plan(got)
     if "-destroy" in step.options:
         _allow_in_destroy(step, want, got)
+        _allow_outputs_of_present_objects(step, theirs, want, got)
     _allow_reference_to_whole_block(step, want, got)
     _allow_outliving_deposed(want, got)
     _allow_no_circular_dependencies(theirs, want, got)
     _allow_no_forgotten_dependencies(want, got)
     _allow_only_planned_outputs(step, want, got)
-    _allow_only_stored_outputs_deleted(theirs, want)
+    _allow_only_stored_outputs_deleted(theirs, want, got)
     return want, got
 
 
@@ -103,6 +104,18 @@ def _allow_in_destroy(step, want, got):
             change.pop("moved_from", None)
 
 
+def _allow_outputs_of_present_objects(step, theirs, want, got):
+    """Before a partial destroy we refresh outputs from the objects as they are. OpenTofu goes by the
+    changes that a normal plan would make, and so leaves alone an output that those make unknown.
+    """
+    if not _is_partial(step) or "-refresh=false" in step.options:
+        return
+    stored = _found(theirs).get("outputs", {})
+    for name, ours in got.get("outputs", {}).items():
+        if want.get("outputs", {}).get(name) == stored.get(name):
+            want.setdefault("outputs", {})[name] = ours
+
+
 def _allow_reference_to_whole_block(step, want, got):
     """Through `a.b[0]`, OpenTofu's apply spreads create_before_destroy to that one instance.
 
@@ -152,11 +165,12 @@ def _allow_no_forgotten_dependencies(want, got):
         stored["dependencies"] = [each for each in stored.get("dependencies", ()) if each not in forgotten]
 
 
-def _allow_only_stored_outputs_deleted(theirs, want):
+def _allow_only_stored_outputs_deleted(theirs, want, got):
     """OpenTofu's destroy first makes the outputs that are new, and then plans to delete them."""
     stored = _found(theirs).get("outputs", {})
     for name, change in list(want.get("output_changes", {}).items()):
-        if change["actions"] == ["delete"] and stored.get(name, {}).get("value") is None:
+        only_theirs = name not in got.get("output_changes", {})
+        if only_theirs and change["actions"] == ["delete"] and stored.get(name, {}).get("value") is None:
             del want["output_changes"][name]
 
 

@@ -34,6 +34,8 @@ class ApplyContext(Context):
         self.plan = plan
         self.session = session
         self.condition_severity = {"normal": "error", "refresh-only": "warning"}.get(plan.mode)
+        # A partial refresh leaves an output as it is stored if what it refers to does not exist.
+        self.keeps_unknown_outputs = plan.mode == "refresh-only" and bool(plan.targets or plan.excludes)
         self.changes = {change.object: change for change in plan.changes}
         self.creating_first = _creating_first(blueprint, plan)
         self.ephemerals = Ephemerals()

@@ -39,7 +39,9 @@ class ValueVertex(Vertex[ApplyContext]):
             return
         await evaluate_item(context, item, namespace)
         if isinstance(item, OutputItem) and not self.module:
-            store_output(context.session.state, item.output, namespace.outputs[item.output.name])
+            value = namespace.outputs[item.output.name]
+            if value.is_wholly_known or not context.keeps_unknown_outputs:
+                store_output(context.session.state, item.output, value)
 
     def __str__(self) -> str:
         return f"{format_module(self.module)}.{self.item.label}" if self.module else self.item.label

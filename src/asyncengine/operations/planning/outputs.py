@@ -22,8 +22,10 @@ def plan_outputs(context: PlanContext) -> dict[str, OutputChange]:
     """Values that are known already go into the prior state at once."""
     declared, stored = context.configuration.root.outputs, dict(context.state.outputs)
     changes = {name: _deletion(stored[name]) for name in _dropped(context) if name in stored}
-    for name, value in context.root.outputs.items() if context.options.mode != "destroy" else ():
-        changes[name] = _change(declared[name], stored.get(name), unmarked(value))
+    for name, value in context.root.outputs.items():
+        # A destroy works out only those that the refresh before a partial one covers, and plans none.
+        if context.options.mode != "destroy":
+            changes[name] = _change(declared[name], stored.get(name), unmarked(value))
         if value.is_wholly_known:
             store_output(context.state, declared[name], value)
     return dict(sorted(changes.items()))
