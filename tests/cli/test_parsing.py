@@ -126,3 +126,13 @@ def test_logs_go_to_stderr_or_a_file(folder):
     assert "run started" not in logged.stdout
     assert folder.run("plan", TF_LOG="JSON", TF_LOG_PATH="run.log").stderr == ""
     assert json.loads((folder.path / "run.log").read_text().splitlines()[0])["level"] == "info"
+
+
+def test_a_plain_apply_imports_no_library_that_it_does_not_use(tmp_path):
+    (tmp_path / "main.tf").write_text('resource "terraform_data" "a" {}\n')
+    words = ["apply", "-auto-approve", "-parallelism=2", "-target=terraform_data.a"]
+    command = [sys.executable, "-X", "importtime", "-m", "asyncengine", *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "lark" in imported
+    assert not imported & {"pydantic", "grpc", "httpx", "rich", "structlog", "networkx", "cryptography"}
