@@ -115,7 +115,8 @@ class Claim:
         await self._run(
             """UPDATE runs SET step = %(step)s, attempt = %(attempt)s, phase = %(phase)s,
                 outcome = CASE WHEN step = %(step)s THEN outcome END
-            WHERE id = %(run)s AND (step, attempt) < (%(step)s, %(attempt)s) AND phase <> ALL(%(endings)s)""",
+            WHERE id = %(run)s AND (step, attempt) < (%(step)s, %(attempt)s)
+            AND phase <> ALL(%(endings)s)""",
             phase="applying" if self._step.approved else "planning",
             **self._key,
         )
@@ -146,9 +147,10 @@ class Claim:
         return bool(rows)
 
     async def conclude(self, outcome: Outcome) -> None:
-        """Also when another attempt has claimed the step meanwhile: that one is waiting for the lock."""
+        """Also when another attempt has claimed the step: that one is waiting for the lock."""
         await self._run(
-            "UPDATE runs SET outcome = %(outcome)s WHERE id = %(run)s AND step = %(step)s AND outcome IS NULL",
+            "UPDATE runs SET outcome = %(outcome)s WHERE id = %(run)s AND step = %(step)s "
+            "AND outcome IS NULL",
             outcome=Jsonb(asdict(outcome)),
             **self._key,
         )
