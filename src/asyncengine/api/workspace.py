@@ -21,7 +21,7 @@ from asyncengine.api.settings import Settings, Shared
 from asyncengine.api.variables import VariableValue
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import ConfigurationError
-from asyncengine.graph.sharing import RUN_UNITS
+from asyncengine.graph.sharing import RUN_UNITS, UNITS_PER_TURN, Stage
 from asyncengine.values.python import to_python
 
 T = TypeVar("T")
@@ -85,7 +85,9 @@ class Workspace:
     async def plan(self, *, parallelism: int = DEFAULT_PARALLELISM, **options: Unpack[PlanArguments]) -> Plan:
         """Changes nothing. The options are `mode`, `refresh`, `targets`, `excludes` and `replace`."""
         parsed = plan_options(**options)
-        return await self._do(lambda operation: planning.plan(operation, parsed), parallelism, name="plan")
+        return await self._do(
+            lambda operation: planning.plan(operation, parsed), parallelism, name="plan", stage=Stage.STARTING
+        )
 
     async def is_stale(self, plan: Plan) -> bool:
         """Whether the state has changed since the plan was made, so that an apply would refuse it."""
@@ -105,7 +107,7 @@ class Workspace:
         and `durations`, an earlier trace, tells which chains to start first.
         A failure raises `ApplyError`, which carries the partial result.
         """
-        return await self._do(applying(plan, **options), parallelism, name="apply")
+        return await self._do(applying(plan, **options), parallelism, name="apply", stage=_stage_of(plan))
 
     def start(
         self,
@@ -115,7 +117,9 @@ class Workspace:
         **options: Unpack[ApplyArguments],
     ) -> Run[ApplyResult]:
         """`apply`, observed: `async with workspace.start(plan) as run: async for event in run: ...`."""
-        return self._run(applying(plan, **options), parallelism, name="apply", streams=True)
+        return self._run(
+            applying(plan, **options), parallelism, name="apply", stage=_stage_of(plan), streams=True
+        )
 
     async def refresh(self, *, parallelism: int = DEFAULT_PARALLELISM) -> ApplyResult:
         """Brings the state up to date with the real objects, and changes none of them."""
@@ -160,8 +164,9 @@ class Workspace:
         parallelism: int = DEFAULT_PARALLELISM,
         *,
         name: str = "run",
+        stage: Stage = Stage.UNDER_WAY,
     ) -> T:
-        async with self._run(work, parallelism, name=name) as run:
+        async with self._run(work, parallelism, name=name, stage=stage) as run:
             return await run.result()
 
     def _run(
@@ -170,6 +175,7 @@ class Workspace:
         parallelism: int,
         *,
         name: str = "run",
+        stage: Stage = Stage.UNDER_WAY,
         streams: bool = False,
     ) -> Run[T]:
         if parallelism < 1:
@@ -178,7 +184,7 @@ class Workspace:
         async def perform(run: Run[T]) -> T:
             settings, telemetry = self._settings, self._shared.telemetry
             with telemetry.run(name, self.name, run.id) if telemetry else nullcontext():
-                await self._shared.share.take(RUN_UNITS)
+                await self._shared.share.take(UNITS_PER_TURN if stage else RUN_UNITS, stage)
                 if not settings.directory.is_absolute():
                     settings.directory = await to_thread.run_sync(settings.directory.absolute)
                 operation = Operation(self._shared, settings, self, run)
@@ -189,3 +195,7 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"<Workspace {self.name!r} in {str(self.directory)!r}>"
+
+
+def _stage_of(plan: Plan | None) -> Stage:
+    return Stage.PREPARING_AN_APPLY if plan else Stage.STARTING

@@ -29,6 +29,7 @@ class Stage(IntEnum):
     STARTING_A_WALK = 1
     PREPARING_AN_APPLY = 2
     PREPARING = 3
+    STARTING = 4
 
 
 class LoopShare:
