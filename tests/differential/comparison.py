@@ -109,7 +109,7 @@ class _Player:
 
 
 def _deposed_label(attributes):
-    return f" (deposed {attributes['id'][:8]})"
+    return f" (deposed {attributes['id'][:8] if attributes else 'and gone'})"
 
 
 def _without_chance(state, before):

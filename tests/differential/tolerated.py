@@ -29,6 +29,7 @@ def reconcile(step, theirs, mine):
         _allow_outputs_of_present_objects(step, theirs, want, got)
     _allow_reference_to_whole_block(step, want, got)
     _allow_outliving_deposed(want, got)
+    _allow_no_entry_for_vanished_deposed(want)
     _allow_no_circular_dependencies(theirs, want, got)
     _allow_no_forgotten_dependencies(want, got)
     _allow_only_planned_outputs(step, want, got)
@@ -86,6 +87,13 @@ def _allow_outliving_deposed(want, got):
     for address in state.keys() - want.get("state", {}).keys() if got["failed"] else ():
         if _block(address) in needed:
             del state[address]
+
+
+def _allow_no_entry_for_vanished_deposed(want):
+    """OpenTofu lists a deposed object that the refresh found gone as a no-op. Both drop it."""
+    for address, change in list(want.get("changes", {}).items()):
+        if address.endswith("(deposed and gone)") and change["actions"] == ["no-op"]:
+            del want["changes"][address]
 
 
 def _allow_in_destroy(step, want, got):

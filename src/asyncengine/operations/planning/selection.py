@@ -74,24 +74,16 @@ class Selection:
         return graph
 
     def _excluded(self, graph: Graph[Part], leftovers: set[Part]) -> set[Part]:
-        # An address with keys leaves other instances of the block to be planned.
+        # An address with keys leaves other instances to be planned. One without any means the whole block.
         keyless = [
             each
             for each in self._excludes
             if each.key is None and not any(k is not None for _, k in each.module)
         ]
-        whole = leftovers | {item for item in self._named if any(self._names_whole(t, item) for t in keyless)}
+        whole = leftovers | {item for item in self._named if any(t.touches(item.address) for t in keyless)}
         touched = whole | self._named
         waiting = (part for part in graph if any(each in touched for each in graph.dependencies(part)))
         return whole | graph.with_dependants(waiting)
-
-    def _names_whole(self, target: Target, item: ResourceItem) -> bool:
-        path = module_path(target.module)
-        outer = path if target.resource else path[:-1]
-        if not target.touches(item.address):
-            return False
-        calls = (self._blueprint.configuration.call(path[:depth]) for depth in range(1, len(outer) + 1))
-        return not any(call.repetition.count or call.repetition.for_each for call in calls)
 
     def names(self, address: InstanceAddress) -> bool:
         return any(each.contains(address) for each in self._targets or self._excludes)
