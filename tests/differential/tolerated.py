@@ -19,7 +19,7 @@ def reconcile(step, theirs, mine):
         return {}, {}
     if _misses_implied_move(step, want, got) or _spares_too_little(step, want, got):
         return {}, {}
-    if _deletes_excluded(step, want):
+    if _deletes_excluded(step, want) or _overlooks_empty_module(theirs, want, got):
         return {}, {}
     # OpenTofu filters the apply by -target and -exclude again, and so skips changes that it planned.
     if _is_partial(step) and left_undone(theirs.plan, theirs.graph):
@@ -48,6 +48,18 @@ def _misses_implied_move(step, want, got):
         for address, change in got.get("changes", {}).items()
         if (origin := change.get("moved_from"))
     )
+
+
+def _overlooks_empty_module(theirs, want, got):
+    """OpenTofu infers no move to or from index 0 for a module whose objects all lie in modules below it."""
+    holders = {re.match(r"(module\.[^.]+\.)*", address)[0] for address in _found(theirs).get("state", {})}
+    for address, change in got.get("changes", {}).items():
+        origin = change.get("moved_from", "")
+        if _block(origin) == _block(address) and origin in want.get("changes", {}):
+            modules = (origin[: step.end()] for step in re.finditer(r"module\.[^.]+\.", origin))
+            if next((each for each in modules if not address.startswith(each)), "") not in {"", *holders}:
+                return True
+    return False
 
 
 def _spares_too_little(step, want, got):

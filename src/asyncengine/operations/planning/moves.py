@@ -88,10 +88,16 @@ class Moves:
             found = [(old, new) for old in candidates if (new := move.apply(old))]
             self._relocate(state, found, len(move.destination), whole=move.whole)
         for depth in range(1, max(map(len, self._configuration.modules)) + 2):
-            self._relocate(state, list(self._implied(depth)), depth, whole=False)
+            self._relocate(state, list(self._implied(depth)), depth, implied=True)
 
     def _relocate(
-        self, state: State, found: list[tuple[InstanceAddress, InstanceAddress]], size: int, *, whole: bool
+        self,
+        state: State,
+        found: list[tuple[InstanceAddress, InstanceAddress]],
+        size: int,
+        *,
+        whole: bool = False,
+        implied: bool = False,
     ) -> None:
         """What the first `size` steps name moves as one, and only into an empty place."""
 
@@ -104,9 +110,10 @@ class Moves:
         rivals = (
             self._deposed if into_module else [a for r in resources for a in self._by_resource.get(r, ())]
         )
-        occupied = {place(address) for address in rivals}
+        # An implied move joins what a block has just brought into its destination.
+        occupied = {place(each) for each in rivals if not (implied and self._is_newcomer(each, size))}
         for old, new in found:
-            if place(new) in occupied:
+            if place(new) in occupied or new in self._deposed:
                 detail = f"{old} stays where it is, because the place of {new} is taken in the state."
                 self.warnings.append(warning("An object could not be moved", detail))
                 continue
@@ -116,6 +123,12 @@ class Moves:
             for deposed in self._deposed[new]:
                 state.objects[ObjectAddress(new, deposed)] = state.objects.pop(ObjectAddress(old, deposed))
             self.origins[new] = self.origins.pop(old, old)
+
+    def _is_newcomer(self, address: InstanceAddress, depth: int) -> bool:
+        origin = self.origins.get(address)
+        return (
+            origin is not None and _steps(*origin)[depth - 1 : depth] != _steps(*address)[depth - 1 : depth]
+        )
 
     def _implied(self, depth: int) -> Iterator[tuple[InstanceAddress, InstanceAddress]]:
         """Between no key and index 0, at one step of each address, unless a block speaks of that step."""
@@ -204,7 +217,7 @@ def _refuse_ambiguity(moves: Iterable[_Move]) -> None:
 
 
 def _in_order(moves: list[_Move]) -> list[_Move]:
-    """A move comes after those that bring objects to its source."""
+    """A move comes after those that bring objects to its source, or bring the module that it moves into."""
     graph: Graph[_Move] = Graph()
     arriving: dict[Resource | None, list[_Move]] = {}
     for move in moves:
@@ -212,7 +225,8 @@ def _in_order(moves: list[_Move]) -> list[_Move]:
     for move in moves:
         resource = move.block.source.resource
         candidates = [*arriving.get(resource, ()), *arriving.get(None, ())] if resource else moves
-        graph.add(move, [other for other in candidates if other is not move and _feeds(other, move)])
+        earlier = (other for other in candidates if _feeds(other, move) or _makes_room(other, move))
+        graph.add(move, [other for other in earlier if other is not move])
     try:
         return graph.order()
     except Cycle as cycle:
@@ -225,3 +239,8 @@ def _feeds(first: _Move, then: _Move) -> bool:
     # A module that only changes its key is moved before the blocks inside it, which hold for any key.
     rekeys = [name for name, _ in then.source] == [name for name, _ in then.destination]
     return _overlap(first.destination, then.source) and not (rekeys and len(first.module) >= len(then.source))
+
+
+def _makes_room(first: _Move, then: _Move) -> bool:
+    from_outside = len(then.module) < len(first.destination) < len(then.destination)
+    return from_outside and _overlap(first.destination, then.destination) and not _feeds(then, first)
