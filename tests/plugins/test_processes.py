@@ -202,3 +202,19 @@ def test_many_loops_share_a_factory_quietly(plugin_mirror, tmp_path):
         [*program(body), plugin_mirror, tmp_path], cwd=ROOT, capture_output=True, text=True, timeout=120
     )
     assert (done.stdout, done.stderr) == ("done\n", "")
+
+
+def test_a_plugin_dies_with_an_engine_that_is_killed_as_it_spawns(tmp_path, sockets):
+    plugin = write_program(tmp_path / "plugin", HANG)
+    body = """
+        import os, signal
+        from asyncengine.plugins.process import PluginProcess
+
+        spawn = PluginProcess._spawn
+        PluginProcess._spawn = lambda *given: (spawn(*given), os.kill(os.getpid(), signal.SIGKILL))
+        plugin = Path(sys.argv[1])
+        asyncio.run(PluginFactory(ACME, plugin).start(host_in(plugin.parent, TMPDIR=sys.argv[2])))
+    """
+    assert subprocess.run([*program(body), plugin, sockets], cwd=ROOT).returncode == -9
+    wait_until(lambda: started(tmp_path) and not any(map(is_alive, started(tmp_path))))
+    wait_until(lambda: not any(sockets.iterdir()))

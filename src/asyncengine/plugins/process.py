@@ -30,7 +30,15 @@ T = TypeVar("T")
 
 # The guard reads the plugin's id, then waits for its input to end, as it does even if we get SIGKILL.
 # PR_SET_PDEATHSIG is no substitute: it needs `preexec_fn`, and it spares the plugin's children.
-_GUARD = 'read group && { read _; kill -s KILL -- "-$group"; }; command -p rm -rf -- "$1"'
+# If we die before telling it the id, it finds the plugin by the socket folder in its environment.
+_GUARD = """
+if read groups; then read _; else
+  command -p sleep 1
+  groups=$(command -p grep -lzxF "PLUGIN_UNIX_SOCKET_DIR=$1" /proc/[0-9]*/environ | command -p cut -d/ -f3)
+fi
+for group in $groups; do kill -s KILL -- "-$group"; done
+command -p rm -rf -- "$1"
+"""
 # A socket's whole path may have about 100 bytes, and passes through the handshake and a URL.
 _USABLE_FOLDER = re.compile(r"/[\w./-]{0,55}", re.ASCII)
 _CHUNK = 64 * 1024

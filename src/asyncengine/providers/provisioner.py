@@ -18,7 +18,10 @@ class Provisioner(ABC):
     needs_connection: bool = False
 
     def validate(self, config: Value, connection: Value | None) -> None:  # noqa: B027
-        """Raises `ProviderError` for what could never work, before anything is made. Values may be unknown."""
+        """Raises `ProviderError` for what could never work, before anything is made.
+
+        Values may be unknown.
+        """
 
     @abstractmethod
     async def provision(self, host: Host, config: Value, connection: Value | None, output: Output) -> None:
