@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
+from asyncengine.addresses import InstanceAddress
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.graph.sharing import UNITS_PER_TURN, LoopShare, Stage
@@ -15,6 +16,7 @@ from asyncengine.operations.provider_pool import ProviderPool
 from asyncengine.operations.scheduling import Scheduling
 from asyncengine.providers.protocol import Host
 from asyncengine.providers.provisioner import Provisioner
+from asyncengine.values.value import Value
 
 
 @dataclass(eq=False)
@@ -30,6 +32,7 @@ class Runtime:
     share: LoopShare = field(default_factory=LoopShare)
     parallelism: int = 10
     fail_fast: bool = False
+    accepted_configs: dict[InstanceAddress, Value] = field(default_factory=dict, init=False)
     _blueprint: Blueprint | None = field(default=None, init=False)
 
     async def blueprint(self, configuration: Configuration, stage: Stage = Stage.PREPARING) -> Blueprint:

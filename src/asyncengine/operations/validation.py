@@ -1,4 +1,4 @@
-"""The validate walk: every block once, with every variable and resource unknown."""
+"""Validation: every block once, with every variable and resource unknown."""
 
 from dataclasses import replace
 
@@ -6,10 +6,10 @@ from asyncengine.addresses import InstanceAddress
 from asyncengine.config.model import Repetition, Variable
 from asyncengine.diagnostics import has_errors
 from asyncengine.errors import ConfigurationError
-from asyncengine.graph.dag import Graph
+from asyncengine.graph.sharing import Stage
 from asyncengine.graph.stop import Stopped
 from asyncengine.graph.turn import Rules, Turn
-from asyncengine.graph.walker import Vertex, walk
+from asyncengine.graph.walker import fan_out
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.items import (
     CallItem,
@@ -39,59 +39,71 @@ class ValidateContext(Context):
     validating = True
 
 
-class ValidateVertex(Vertex[ValidateContext]):
-    __slots__ = ("item",)
+async def validate(runtime: Runtime, blueprint: Blueprint) -> None:
+    """Raises `ConfigurationError` with every mistake that shows without values or state."""
+    variables = dict.fromkeys(blueprint.configuration.root.variables, UNKNOWN_VALUE)
+    context = ValidateContext(runtime, blueprint, variables, None, State())
 
-    def __init__(self, item: Item) -> None:
-        self.item = item
-
-    async def execute(self, context: ValidateContext) -> None:
-        item = self.item
-        [namespace] = context.namespaces_by_path[item.module]
+    async def check(item: Item) -> None:
+        context.stop.check()
         try:
-            await self._check(context, namespace)
+            await _check_item(context, item, context.namespaces_by_path[item.module][0])
         except Stopped:
             raise
         except Exception as error:
             # Dependants carry on with an unknown, so that one run finds every mistake.
-            context.fail(self, ConfigurationError(diagnostics_of(error, range=item.range)))
-        self._forget_value(context, namespace)
+            context.fail(item, ConfigurationError(diagnostics_of(error, range=item.range)))
 
-    async def _check(self, context: ValidateContext, namespace: Namespace) -> None:
-        item = self.item
-        if isinstance(item, ResourceItem):
-            await expand(context, item, item.block.repetition, namespace, allow_unknown=True)
-            await _validate_resource(context, item, namespace)
-        elif isinstance(item, CallItem):
-            await expand(context, item, item.call.repetition, namespace, allow_unknown=True)
-        elif isinstance(item, ProviderItem):
-            await expand(
-                context, item, Repetition(for_each=item.block.for_each), namespace, allow_unknown=True
-            )
-            await _validate_provider(context, item, namespace)
-        else:
-            await evaluate_item(context, item, namespace)
+    # What providers say changes no value here, so they are asked afterwards, in any order.
+    for_providers: list[Item] = []
+    async with context.stop.until_abort():
+        await context.slots.share.take(1, Stage.STARTING_A_WALK)
+        for item in blueprint.order:
+            await context.slots.share.take(1)
+            if isinstance(item, ResourceItem | ProviderItem):
+                for_providers.append(item)
+            else:
+                await check(item)
+            _forget_value(context, item, context.namespaces_by_path[item.module][0])
+        await fan_out(check, for_providers, context.slots.size)
+    if not context.errors:
+        context.stop.check()
+    if problems := context.problems():
+        raise ConfigurationError(problems)
 
-    def _forget_value(self, context: ValidateContext, namespace: Namespace) -> None:
-        """A block must be valid for any value of what it uses, and is never blamed for a particular one."""
-        item = self.item
-        if isinstance(item, ResourceItem):
-            repetition = item.block.repetition
-            instances = Instances(NOT_KNOWN if repetition.count or repetition.for_each else ONE)
-            instances.set(None, unknown(item.schema.block.type))
-            namespace.resources[item.address.resource] = instances
-        elif isinstance(item, CallItem):
-            repetition = item.call.repetition
-            plain = not (repetition.count or repetition.for_each or repetition.enabled)
-            add_children(context, item, namespace, ONE if plain else NOT_KNOWN, [None])
-        elif isinstance(item, VariableItem):
-            marks = namespace.variables.get(item.variable.name, UNKNOWN_VALUE).marks
-            namespace.variables[item.variable.name] = _any_value(item.variable).marked(marks)
-        elif isinstance(item, OutputItem):
-            marks = namespace.outputs.get(item.output.name, UNKNOWN_VALUE).marks
-            namespace.outputs[item.output.name] = UNKNOWN_VALUE.marked(marks)
-        elif isinstance(item, LocalItem):
-            namespace.locals.setdefault(item.local.name, UNKNOWN_VALUE)
+
+async def _check_item(context: ValidateContext, item: Item, namespace: Namespace) -> None:
+    if isinstance(item, ResourceItem):
+        await expand(context, item, item.block.repetition, namespace, allow_unknown=True)
+        await _validate_resource(context, item, namespace)
+    elif isinstance(item, CallItem):
+        await expand(context, item, item.call.repetition, namespace, allow_unknown=True)
+    elif isinstance(item, ProviderItem):
+        await expand(context, item, Repetition(for_each=item.block.for_each), namespace, allow_unknown=True)
+        await _validate_provider(context, item, namespace)
+    else:
+        await evaluate_item(context, item, namespace)
+
+
+def _forget_value(context: ValidateContext, item: Item, namespace: Namespace) -> None:
+    """A block must be valid for any value of what it uses, and is never blamed for a particular one."""
+    if isinstance(item, ResourceItem):
+        repetition = item.block.repetition
+        instances = Instances(NOT_KNOWN if repetition.count or repetition.for_each else ONE)
+        instances.set(None, unknown(item.schema.block.type))
+        namespace.resources[item.address.resource] = instances
+    elif isinstance(item, CallItem):
+        repetition = item.call.repetition
+        plain = not (repetition.count or repetition.for_each or repetition.enabled)
+        add_children(context, item, namespace, ONE if plain else NOT_KNOWN, [None])
+    elif isinstance(item, VariableItem):
+        marks = namespace.variables.get(item.variable.name, UNKNOWN_VALUE).marks
+        namespace.variables[item.variable.name] = _any_value(item.variable).marked(marks)
+    elif isinstance(item, OutputItem):
+        marks = namespace.outputs.get(item.output.name, UNKNOWN_VALUE).marks
+        namespace.outputs[item.output.name] = UNKNOWN_VALUE.marked(marks)
+    elif isinstance(item, LocalItem):
+        namespace.locals.setdefault(item.local.name, UNKNOWN_VALUE)
 
 
 def _any_value(variable: Variable) -> Value:
@@ -134,18 +146,3 @@ async def _validate_provider(context: ValidateContext, item: ProviderItem, names
     if has_errors(found):
         raise ConfigurationError(found)
     context.warn(*found)
-
-
-async def validate(runtime: Runtime, blueprint: Blueprint) -> None:
-    """Raises `ConfigurationError` with every mistake that shows without values or state."""
-    variables = dict.fromkeys(blueprint.configuration.root.variables, UNKNOWN_VALUE)
-    context = ValidateContext(runtime, blueprint, variables, None, State())
-    graph: Graph[Vertex[ValidateContext]] = Graph()
-    vertices = {item: ValidateVertex(item) for item in blueprint.order}
-    for item, vertex in vertices.items():
-        graph.add(vertex, [vertices[each] for each in blueprint.graph.dependencies(item)])
-    await walk(graph, context)
-    if not context.errors:
-        context.stop.check()
-    if problems := context.problems():
-        raise ConfigurationError(problems)

@@ -62,8 +62,13 @@ class Instance:
         return config
 
     async def validated_config(self) -> Value:
-        config = await self.config()
-        self.accept(await self.provider.validate(self.subject, unmarked(config)), config)
+        """A provider is not asked again about the very values that it accepted for this run's plan."""
+        config, context = await self.config(), self.context
+        accepted = context.runtime.accepted_configs
+        if not (context.applying and accepted.pop(self.address, None) == config):
+            self.accept(await self.provider.validate(self.subject, unmarked(config)), config)
+        if config.is_wholly_known and not (context.applying or context.validating):
+            accepted[self.address] = config
         return config
 
     def _refuse_stored_ephemerals(self, item: ResourceItem, config: Value) -> None:
