@@ -26,6 +26,7 @@ def reconcile(step, theirs, mine):
         return _only_the_plan(want), _only_the_plan(got)
     if "-destroy" in step.options:
         _allow_in_destroy(step, want, got)
+        _allow_refreshed_dependants(step, want, got)
         _allow_outputs_of_present_objects(step, theirs, want, got)
     _allow_reference_to_whole_block(step, want, got)
     _allow_outliving_deposed(want, got)
@@ -122,6 +123,17 @@ def _allow_in_destroy(step, want, got):
         # It makes the moves twice, and reports those that it missed the first time.
         if "-refresh=false" not in step.options:
             change.pop("moved_from", None)
+
+
+def _allow_refreshed_dependants(step, want, got):
+    """OpenTofu does not refresh the dependants of a destroy's target. We do, and drop those that are gone."""
+    if not step.drift or not any(each.startswith("-target") for each in step.options):
+        return
+    ours = {*got.get("state", {}), *got.get("changes", {})}
+    for part in (want.get("state", {}), want.get("changes", {})):
+        for address in part.keys() - ours:
+            if "local_file" in address:
+                del part[address]
 
 
 def _allow_outputs_of_present_objects(step, theirs, want, got):

@@ -14,6 +14,8 @@ from asyncengine.addresses import (
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.items import Item, ResourceItem
 from asyncengine.operations.evaluation.context import Context
+from asyncengine.operations.lifecycle.instance import Instance
+from asyncengine.operations.lifecycle.objects import Prior
 from asyncengine.operations.lifecycle.reading import Ephemerals
 from asyncengine.operations.planning.leftovers import dependencies_with_orphans, find_leftovers
 from asyncengine.operations.planning.moves import Moves
@@ -61,6 +63,8 @@ class PlanContext(Context):
         self.creating_first = blueprint.creating_first(each for each in self.chosen if isinstance(each, Item))
         self._with_orphans = dependencies_with_orphans(blueprint, self.leftovers)
         self.doomed = self.selection.doomed(self.state.objects) if options.mode == "destroy" else set()
+        # What a destroy takes only if a target that it depends on proves to be still there.
+        self.held_back: dict[ObjectAddress, tuple[Instance, Prior]] = {}
         self.ephemerals = Ephemerals()
         self.changes: dict[ObjectAddress, ResourceChange] = {}
         self.drift: list[ResourceChange] = []
@@ -96,6 +100,15 @@ class PlanContext(Context):
         if self.options.mode == "destroy" and address.instance.resource.mode is not Mode.MANAGED:
             return True  # A provider may need its value.
         return item in self.chosen and self.selection.includes(address.instance, item)
+
+    def still_doomed(self) -> set[ObjectAddress]:
+        """A target that the refresh found gone takes no dependants along."""
+        gone = {
+            each for each in self.doomed - self.state.objects.keys() if self.selection.names(each.instance)
+        }
+        if not gone:
+            return self.doomed
+        return self.selection.doomed({at: each for at, each in self._as_stored.items() if at not in gone})
 
     def notes_configuration(self, item: ResourceItem | None) -> bool:
         """Whether a block's objects take on its settings. In a destroy that is part of the refresh."""

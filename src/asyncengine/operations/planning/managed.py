@@ -32,7 +32,7 @@ async def plan_wanted(context: PlanContext, instance: Instance, import_id: str |
     if prior is None:
         return None
     if address in context.doomed:
-        await _plan_removal(context, instance, address, prior, None)
+        await _plan_doomed(context, instance, address, prior)
     await instance.check_preconditions()
     await instance.check_postconditions(prior.value)
     return prior.value
@@ -43,8 +43,10 @@ async def plan_unwanted(
 ) -> None:
     """An orphan or a deposed object."""
     prior = await current(context, instance, address)
-    if prior and (context.plans_changes or address in context.doomed):
-        await _plan_removal(context, instance, address, prior, reason if context.plans_changes else None)
+    if prior and context.plans_changes:
+        await plan_removal(context, instance, address, prior, reason)
+    elif prior and address in context.doomed:
+        await _plan_doomed(context, instance, address, prior)
 
 
 async def current(context: PlanContext, instance: Instance, address: ObjectAddress) -> Prior | None:
@@ -109,7 +111,16 @@ async def _forced_replacement(context: PlanContext, instance: Instance) -> Reaso
     return Reason.REQUESTED if instance.address in context.options.replace else None
 
 
-async def _plan_removal(
+async def _plan_doomed(
+    context: PlanContext, instance: Instance, address: ObjectAddress, prior: Prior
+) -> None:
+    if context.options.targets and not context.selection.names(address.instance):
+        context.held_back[address] = instance, prior
+    else:
+        await plan_removal(context, instance, address, prior, None)
+
+
+async def plan_removal(
     context: PlanContext, instance: Instance, address: ObjectAddress, prior: Prior, reason: Reason | None
 ) -> None:
     await _before_diff(instance)

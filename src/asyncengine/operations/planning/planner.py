@@ -16,7 +16,13 @@ from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.outputs import plan_outputs
 from asyncengine.operations.planning.selection import Part
-from asyncengine.operations.planning.vertices import CallVertex, LeftoversVertex, ResourceVertex, ValueVertex
+from asyncengine.operations.planning.vertices import (
+    CallVertex,
+    DependantsVertex,
+    LeftoversVertex,
+    ResourceVertex,
+    ValueVertex,
+)
 from asyncengine.operations.runtime import Runtime
 from asyncengine.operations.schemas import schemas_for
 from asyncengine.operations.validation import validate
@@ -38,6 +44,8 @@ class PlanWalk:
         parts = self._select_parts()
         self._add_items(parts)
         self._add_leftovers(parts)
+        if context.options.mode == "destroy" and context.options.targets:
+            self.graph.add(DependantsVertex(), list(self.graph))
 
     def _select_parts(self) -> set[Part]:
         context = self.context

@@ -6,6 +6,7 @@ from typing import TypeVar
 from asyncengine.addresses import InstanceAddress, Mode, ObjectAddress
 from asyncengine.config.model import Repetition
 from asyncengine.errors import AsyncEngineError, ConfigurationError
+from asyncengine.graph.sharing import off_loop
 from asyncengine.graph.walker import Vertex, fan_out
 from asyncengine.operations.blueprint.items import CallItem, Item, ResourceItem
 from asyncengine.operations.evaluation.context import diagnostics_of
@@ -19,7 +20,7 @@ from asyncengine.operations.planning.context import Deferred, PlanContext
 from asyncengine.operations.planning.data import awaited_blocks, plan_read
 from asyncengine.operations.planning.imports import imports_of
 from asyncengine.operations.planning.leftovers import Leftovers
-from asyncengine.operations.planning.managed import plan_unwanted, plan_wanted
+from asyncengine.operations.planning.managed import plan_removal, plan_unwanted, plan_wanted
 from asyncengine.plans.model import Reason
 from asyncengine.values.value import UNKNOWN_VALUE
 
@@ -136,6 +137,22 @@ class LeftoversVertex(Vertex[PlanContext]):
                 await _plan_leftover(context, address, item, self.priority)
 
         await _for_all(context, plan, self.leftovers.objects)
+
+
+class DependantsVertex(Vertex[PlanContext]):
+    """Ends a destroy with targets, when it is known which of them still exist."""
+
+    __slots__ = ()
+
+    async def execute(self, context: PlanContext) -> None:
+        async def plan(address: ObjectAddress) -> None:
+            instance, prior = context.held_back[address]
+            with blamed(address, instance.item.range if instance.item else None):
+                async with context.slot(self.priority, instance):
+                    await plan_removal(context, instance, address, prior, None)
+
+        doomed = await off_loop(len(context.state.objects), context.still_doomed)
+        await _for_all(context, plan, [each for each in context.held_back if each in doomed])
 
 
 async def _expand(
