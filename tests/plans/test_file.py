@@ -77,7 +77,6 @@ def full_plan():
             CheckResult("check", "check.c", {"check.c": ("fail", ("no",))}),
             CheckResult("var", "var.v", None),
         ),
-        changes_state=True,
         provider_versions={ACME.source: "1.2.3"},
         backend={"type": "local"},
     )

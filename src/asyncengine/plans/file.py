@@ -130,7 +130,6 @@ class _Writer:
             "deferred": list(plan.deferred),
             "left_out": list(plan.left_out),
             "checks": [_write_check(check) for check in plan.checks],
-            "changes_state": plan.changes_state,
             "provider_versions": [[list(source), each] for source, each in plan.provider_versions.items()],
             "backend": plan.backend,
             # These two tables fill up while the entries above are built.
@@ -204,7 +203,6 @@ class _Reader:
             deferred=tuple(saved["deferred"]),
             left_out=tuple(saved["left_out"]),
             checks=tuple(map(_read_check, saved["checks"])),
-            changes_state=saved["changes_state"],
             provider_versions={ProviderSource(*source): each for source, each in saved["provider_versions"]},
             backend=saved["backend"],
         )

@@ -127,8 +127,6 @@ class PlanData:
     # The configuration's objects that the plan did not visit, so the apply must not either.
     left_out: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
-    # Whether applying would change the state although no resource or output changes.
-    changes_state: bool = False
     provider_versions: Mapping[ProviderSource, str] = field(default_factory=dict)
     backend: Any = field(default=None, repr=False)  # JSON that says where the state is
     warnings: tuple[Diagnostic, ...] = ()  # not saved

@@ -19,7 +19,6 @@ from asyncengine.values.value import Number
 # The largest power of ten, either way. Python refuses to print an int of more than 4,300 digits.
 MAX_EXPONENT: Final = 4000
 INFINITY: Final = Decimal("Infinity")
-CONTEXT: Final = Context(prec=160)
 
 _BITS: Final = 512
 # Every decimal of this many digits survives the binary format, and three more identify any of its numbers.

@@ -175,7 +175,6 @@ async def make_plan(
         ),
         left_out=tuple(map(str, plan_walk.left_out)),
         checks=await off_loop(size, context.checks.results),
-        changes_state=await off_loop(size, state.__ne__, context.state),
         provider_versions=dict(provider_versions),
         backend=backend,
         warnings=runtime.take_warnings(),
