@@ -1,6 +1,14 @@
 """Builds the apply graph: a vertex for each change, and for each value that one needs."""
 
-from asyncengine.addresses import InstanceAddress, Mode, ModuleInstance, ModulePath, Resource, module_path
+from asyncengine.addresses import (
+    InstanceAddress,
+    Mode,
+    ModuleInstance,
+    ModulePath,
+    ObjectAddress,
+    Resource,
+    module_path,
+)
 from asyncengine.errors import PlanError
 from asyncengine.graph.dag import Cycle, Graph
 from asyncengine.graph.walker import Join, Vertex
@@ -152,6 +160,11 @@ class ApplyGraph:
             phase = Phase.LATE if late else Phase.EARLY
         configured = step.item.dependencies if step.item else ()
         dependencies = stored.dependencies if stored else configured
+        # A deposed object may be in use until what its successor depends on is in place.
+        if change.deposed and (
+            successor := self._plan.prior_state.objects.get(ObjectAddress(change.address))
+        ):
+            dependencies = tuple(dict.fromkeys((*dependencies, *successor.dependencies)))
         return Kind(phase, block, change.address.module, change.provider, dependencies, bool(change.deposed))
 
     def _run_checks_last(self) -> None:
