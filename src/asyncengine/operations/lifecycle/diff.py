@@ -38,7 +38,8 @@ async def diff(instance: Instance, prior: Value, private: bytes, *, force_replac
     if replace_paths or force_replace:
         # The new object starts from nothing, so it has no earlier values to keep.
         reply = await _ask_for_plan(instance, instance.nothing, written, reply.private)
-        planned = _marked(instance, reply.value, written)
+        # An ignored argument that was sensitive stays hidden in this plan: it may be the same secret.
+        planned = _marked(instance, _marked(instance, reply.value, written), config)
         return Diff(replacement(instance), written, planned, reply.private, replace_paths)
     planned = _marked(instance, reply.value, config)
     unchanged = same(prior, planned) and set(marked_paths(prior)) == set(marked_paths(planned))
