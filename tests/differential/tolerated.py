@@ -1,6 +1,7 @@
 """The cases in which we differ from OpenTofu on purpose."""
 
 import re
+from itertools import product
 
 from tests.conformance.runner.scenarios import summarize_state
 from tests.differential.order import left_undone
@@ -15,12 +16,14 @@ def reconcile(step, theirs, mine):
     if theirs.failed == "crash" or "Cycle: " in theirs.message:
         return {}, {}
     # It also refuses a moved block that competes with the move it infers for a module's first instance.
-    if re.search(r"Ambiguous move.* module\.\w+(\[0\])? moved", theirs.message):
+    if re.search(r"Ambiguous move.* (module\.\w+\.)*module\.\w+(\[0\])? moved", theirs.message):
         return {}, {}
     if _misses_implied_move(step, want, got) or _spares_too_little(step, want, got):
         return {}, {}
     if _deletes_excluded(step, want) or _overlooks_empty_module(theirs, want, got):
         return {}, {}
+    _allow_sparing_untargeted(step, want, got)
+    _allow_deletion_at_first_index(want, got)
     # OpenTofu filters the apply by -target and -exclude again, and so skips changes that it planned.
     if _is_partial(step) and left_undone(theirs.plan, theirs.graph):
         return _only_the_plan(want), _only_the_plan(got)
@@ -51,16 +54,36 @@ def _misses_implied_move(step, want, got):
     )
 
 
+def _allow_deletion_at_first_index(want, got):
+    """With `count = 0` both delete such an object, and only its address in the plan differs."""
+    theirs, ours = want.get("changes", {}), got.get("changes", {})
+    for address in ours.keys() - theirs.keys():
+        keyless = address.removesuffix("[0]")
+        both = ours[address], theirs.get(keyless, {})
+        if all(each.get("actions") == ["delete"] and each.get("moved_from") for each in both):
+            del ours[address], theirs[keyless]
+
+
 def _overlooks_empty_module(theirs, want, got):
     """OpenTofu infers no move to or from index 0 for a module whose objects all lie in modules below it."""
     holders = {re.match(r"(module\.[^.]+\.)*", address)[0] for address in _found(theirs).get("state", {})}
-    for address, change in got.get("changes", {}).items():
-        origin = change.get("moved_from", "")
-        if _block(origin) == _block(address) and origin in want.get("changes", {}):
+    for origin, address in _moves_of_ours_alone(want, got):
+        if _block(origin) == _block(address):
             modules = (origin[: step.end()] for step in re.finditer(r"module\.[^.]+\.", origin))
             if next((each for each in modules if not address.startswith(each)), "") not in {"", *holders}:
                 return True
     return False
+
+
+def _moves_of_ours_alone(want, got):
+    for address, change in got.get("changes", {}).items():
+        if change.get("moved_from") in want.get("changes", {}):
+            yield change["moved_from"], address
+    # A refresh has no changes, so its moves show only in the state.
+    theirs, ours = want.get("state", {}), got.get("state", {})
+    for origin, address in product(theirs.keys() - ours.keys(), ours.keys() - theirs.keys()):
+        if theirs[origin] == ours[address]:
+            yield origin, address
 
 
 def _spares_too_little(step, want, got):
@@ -88,9 +111,23 @@ def _deletes_excluded(step, want):
     excluded = [each.removeprefix("-exclude=") for each in step.options if each.startswith("-exclude")]
     return any(
         change.get("reason") == "delete_because_no_module"
-        and any(re.match(rf"{re.escape(each)}($|[.\[])", address) for each in excluded)
+        and any(_is_within(address, each) for each in excluded)
         for address, change in want.get("changes", {}).items()
     )
+
+
+def _allow_sparing_untargeted(step, want, got):
+    """OpenTofu also deletes a targeted block's objects in a module instance that is gone and no target."""
+    targets = [each.removeprefix("-target=") for each in step.options if each.startswith("-target")]
+    for address in want.get("changes", {}).keys() - got.get("changes", {}).keys():
+        if (
+            want["changes"][address].get("reason") == "delete_because_no_module"
+            and any(_is_within(_block(address), _block(each)) for each in targets)
+            and not any(_is_within(address, each) for each in targets)
+        ):
+            del want["changes"][address]
+            for summary in (want, got):
+                summary.get("state", {}).pop(address, None)
 
 
 def _allow_outliving_deposed(want, got):
@@ -110,6 +147,10 @@ def _allow_no_entry_for_vanished_deposed(want):
 
 
 def _allow_in_destroy(step, want, got):
+    # We drop the data sources at the end of a destroy that succeeds. OpenTofu drops them as it goes.
+    for address in got.get("state", {}).keys() - want.get("state", {}).keys() if got["failed"] else ():
+        if re.search(r"(^|\.)data\.", address):
+            del got["state"][address]
     # With -target, OpenTofu leaves a dependant's deposed objects behind, without what they depend on.
     for address in got.get("changes", {}).keys() - want.get("changes", {}).keys():
         if "(deposed" in address and any(each.startswith("-target") for each in step.options):
@@ -212,6 +253,10 @@ def _found(outcome):
 
 def _block(address):
     return re.sub(r"\[.*?\]| \(deposed.*", "", address)
+
+
+def _is_within(address, target):
+    return bool(re.match(rf"{re.escape(target)}($|[.\[])", address))
 
 
 def _is_partial(step):
