@@ -42,6 +42,6 @@ def test_scenario(file, ours):
     assert scenarios.check(file, [ours]) is None
 
 
-@files("scenarios/core/*.scenario")
+@files("scenarios/*/*.scenario")
 def test_scenario_taking_turns_with_tofu(file, ours, tofu):
     assert scenarios.check(file, [ours, Engine(program(tofu), ours.env)]) is None
