@@ -4,6 +4,7 @@ Usage: guest.py FOLDER MIRROR asyncio|uvloop. Blockbuster lets imports pass, so 
 """
 
 import asyncio
+import os
 import sys
 import threading
 import traceback
@@ -83,3 +84,7 @@ if loop == "uvloop":
     uvloop.run(main())
 else:
     asyncio.run(main())
+
+# Blockbuster patches built-in types through ctypes, after which the interpreter's shutdown can crash.
+sys.stdout.flush()
+os._exit(0)
