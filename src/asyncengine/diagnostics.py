@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from os.path import basename
 from typing import Literal
 
 
@@ -79,6 +80,15 @@ def warning(
     summary: str, detail: str = "", range: SourceRange | None = None, *, address: str | None = None
 ) -> Diagnostic:
     return Diagnostic(summary, detail, range, severity="warning", address=address)
+
+
+def internal_error(error: BaseException) -> Diagnostic:
+    """Leaves out the exception's own text, which could quote a secret, and reads no source file."""
+    from traceback import walk_tb
+
+    frames = [*walk_tb(error.__traceback__)][-4:]
+    places = ", ".join(f"{basename(frame.f_code.co_filename)}:{line}" for frame, line in frames)
+    return Diagnostic("Internal error", f"{type(error).__name__} at {places}. This is a bug in asyncengine.")
 
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

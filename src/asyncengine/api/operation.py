@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from asyncengine.addresses import ProviderSource
 from asyncengine.api.configuration import Configuration
-from asyncengine.api.run import Run, outlast
+from asyncengine.api.run import Run
 from asyncengine.api.settings import Settings, Shared
 from asyncengine.backends.local import with_state_files
 from asyncengine.backends.selection import backend_from_json, select_backend
@@ -24,6 +24,7 @@ from asyncengine.config.model import Module, Variable
 from asyncengine.config.static import StaticInputs, static_scope
 from asyncengine.diagnostics import Diagnostic, has_errors, warning
 from asyncengine.errors import AsyncEngineError, ConfigurationError, PlanError, StoppedError
+from asyncengine.graph.cancellation import outlast
 from asyncengine.graph.stop import Stopped
 from asyncengine.hooks.input import Question
 from asyncengine.hooks.notifier import Notifier

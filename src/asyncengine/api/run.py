@@ -3,13 +3,12 @@
 import asyncio
 import uuid
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
-import anyio
-
+from asyncengine.graph.cancellation import outlast
 from asyncengine.graph.stop import StopContext
 from asyncengine.hooks.events import Event
 
@@ -133,16 +132,3 @@ class Runs:
     async def close(self) -> None:
         self.stop()
         await outlast([run._started() for run in self.active])
-
-
-async def outlast(tasks: Collection[asyncio.Task[Any]]) -> None:
-    """Waits for the tasks however often the caller is cancelled, and passes a cancellation on afterwards."""
-    cancellation: asyncio.CancelledError | None = None
-    with anyio.CancelScope(shield=True):
-        while not all(task.done() for task in tasks):
-            try:
-                await asyncio.wait(tasks)
-            except asyncio.CancelledError as error:
-                cancellation = error
-    if cancellation:
-        raise cancellation

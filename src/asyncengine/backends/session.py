@@ -11,9 +11,10 @@ from asyncengine.addresses import ObjectAddress
 from asyncengine.backends.locking import acquire, open_store
 from asyncengine.backends.rescue import rescue
 from asyncengine.backends.store import Backend, Store
-from asyncengine.backends.tasks import call_store, closing, uninterrupted
+from asyncengine.backends.tasks import call_store, closing
 from asyncengine.backends.writer import Writer
 from asyncengine.errors import StateError
+from asyncengine.graph.cancellation import uninterrupted
 from asyncengine.graph.stop import StopContext
 from asyncengine.state.journal import Begin, Cancel, Settle, Update, as_doubts
 from asyncengine.state.model import Doubt, State, Updates

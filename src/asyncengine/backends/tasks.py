@@ -1,35 +1,14 @@
-"""Storage work that must finish, however its caller is cancelled."""
+"""Calls to a store, which finish however their caller is cancelled, and fail as `StateError`."""
 
-import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-import anyio
-
 from asyncengine.backends.store import Store
 from asyncengine.errors import AsyncEngineError, StateError
+from asyncengine.graph.cancellation import uninterrupted
 
 T = TypeVar("T")
-
-
-async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
-    """Runs the work to its end, and only then lets a cancellation through. Its failure comes first.
-
-    A shield is not enough, because `Task.cancel` cuts through it: the work gets a task of its own.
-    """
-    task = asyncio.create_task(work)
-    cancelled = None
-    with anyio.CancelScope(shield=True):
-        while not task.done():
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError as error:
-                cancelled = error
-    result = task.result()
-    if cancelled:
-        raise cancelled
-    return result
 
 
 def storage_error(error: OSError, location: str) -> StateError:

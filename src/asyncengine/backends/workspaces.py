@@ -6,8 +6,9 @@ from asyncengine.addresses import Mode
 from asyncengine.backends.locking import acquire, is_workspace_name, open_store
 from asyncengine.backends.session import load, open_session
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
-from asyncengine.backends.tasks import call_store, closing, storage_error, uninterrupted
+from asyncengine.backends.tasks import call_store, closing, storage_error
 from asyncengine.errors import StateError
+from asyncengine.graph.cancellation import uninterrupted
 from asyncengine.state.model import State
 from asyncengine.state.recovery import Recovered
 

@@ -5,7 +5,6 @@ import errno
 import gc
 import os
 import signal
-import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -25,7 +24,7 @@ from asyncengine.cli.progress import Progress
 from asyncengine.cli.selection import selected_workspace
 from asyncengine.cli.terminal import STDERR, Terminal
 from asyncengine.cli.view import JsonView, TextView, View
-from asyncengine.diagnostics import Diagnostic
+from asyncengine.diagnostics import Diagnostic, internal_error
 from asyncengine.errors import AsyncEngineError, ConfigurationError
 from asyncengine.hooks.input import Input, Question
 from asyncengine.values.json_codec import dumps
@@ -186,7 +185,4 @@ def invoke(work: Work, options: Options, *, streams: bool) -> int:
 def _unexpected(error: Exception) -> Diagnostic:
     if isinstance(error, OSError):
         return Diagnostic("The system refused an operation", str(error))
-    # The exception's own text could quote a secret.
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
-    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-    return Diagnostic("Internal error", f"{type(error).__name__} at {places}. This is a bug in asyncengine.")
+    return internal_error(error)

@@ -14,7 +14,6 @@ from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateR
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from asyncengine.api.run import outlast
 from asyncengine.backends.locking import is_workspace_name
 from asyncengine.fleet import messages, requests
 from asyncengine.fleet.activities import BEATS_PER_TIMEOUT, Activities, Resolver
@@ -24,6 +23,7 @@ from asyncengine.fleet.messages import BatchOrder, Member, Mode, Options, Order,
 from asyncengine.fleet.queue_workflow import QueueWorkflow
 from asyncengine.fleet.run_workflow import RunWorkflow
 from asyncengine.fleet.status import FleetError, RunStatus, UnavailableError
+from asyncengine.graph.cancellation import outlast
 
 # They keep a batch within Temporal's limits on a payload (2 MB) and on a history (51,200 events).
 MAX_BATCH_WORKSPACES: Final = 2_000

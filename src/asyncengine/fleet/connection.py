@@ -7,9 +7,9 @@ from typing import Any, Final, LiteralString
 import psycopg
 
 from asyncengine.backends.postgres_connection import Connection, connect, describe
-from asyncengine.backends.tasks import uninterrupted
 from asyncengine.fleet.schema import MIGRATIONS
 from asyncengine.fleet.status import UnavailableError
+from asyncengine.graph.cancellation import uninterrupted
 
 _SET_UP_LOCK: Final = (0x61737965, 1)
 

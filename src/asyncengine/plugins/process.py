@@ -22,23 +22,13 @@ from typing import TypeVar
 
 from asyncengine.addresses import ProviderSource
 from asyncengine.errors import ProviderError
+from asyncengine.guard import Guard
 from asyncengine.plugins.handshake import Handshake, parse_handshake, plugin_environment, wants_logs
 from asyncengine.plugins.output import PluginOutput
 from asyncengine.providers.protocol import Host
 
 T = TypeVar("T")
 
-# The guard reads the plugin's id, then waits for its input to end, as it does even if we get SIGKILL.
-# PR_SET_PDEATHSIG is no substitute: it needs `preexec_fn`, and it spares the plugin's children.
-# If we die before telling it the id, it finds the plugin by the socket folder in its environment.
-_GUARD = """
-if read groups; then read _; else
-  command -p sleep 1
-  groups=$(command -p grep -lzxF "PLUGIN_UNIX_SOCKET_DIR=$1" /proc/[0-9]*/environ | command -p cut -d/ -f3)
-fi
-for group in $groups; do kill -s KILL -- "-$group"; done
-command -p rm -rf -- "$1"
-"""
 # A socket's whole path may have about 100 bytes, and passes through the handshake and a URL.
 _USABLE_FOLDER = re.compile(r"/[\w./-]{0,55}", re.ASCII)
 _CHUNK = 64 * 1024
@@ -109,24 +99,12 @@ class PluginProcess:
     def _start(self, cleanup: ExitStack) -> "subprocess.Popen[bytes]":
         folder = _socket_folder(self._host.env.get("TMPDIR", ""))
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "asyncengine-guard", folder],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={},
-            start_new_session=True,
-        )
-        cleanup.enter_context(guard)
-        cleanup.callback(guard.kill)
+        guard = cleanup.enter_context(Guard(f"PLUGIN_UNIX_SOCKET_DIR={folder}", folder))
         plugin = cleanup.enter_context(self._spawn(folder))
         cleanup.callback(self._reap, plugin)
         with self._lock:
             self._group = plugin.pid
-        assert guard.stdin is not None
-        guard.stdin.write(b"%d\n" % plugin.pid)
+        guard.watch(plugin.pid)
         if self._doomed:
             self.kill()
         return plugin

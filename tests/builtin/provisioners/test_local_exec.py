@@ -162,11 +162,27 @@ def engine_process(directory, command):
 
 
 async def test_the_group_dies_with_a_killed_engine(tmp_path):
-    with engine_process(tmp_path, f"sleep 0.2; {WAITS_WITH_A_CHILD}") as engine:
+    with engine_process(tmp_path, WAITS_WITH_A_CHILD) as engine:
         engine.stdout.readline()
         line = engine.stdout.readline()
         engine.kill()
     await all_end(line)
+
+
+async def test_a_command_dies_with_an_engine_that_is_killed_as_it_starts(tmp_path):
+    script = """if True:
+        import anyio, functools, os, pathlib, sys
+        from asyncengine.guard import Guard
+        from tests.support.provisioning import Run
+
+        Guard.watch = lambda _, group: (print(group, flush=True), os.kill(os.getpid(), 9))
+        arguments = {"interpreter": [sys.executable, "-c"], "command": "import time; time.sleep(600)"}
+        anyio.run(functools.partial(Run(pathlib.Path(sys.argv[1])).provision, "local-exec", **arguments))
+    """
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    engine = await anyio.run_process([sys.executable, "-c", script, tmp_path], env=env, check=False)
+    assert engine.returncode == -9
+    await eventually(lambda: not is_running(int(engine.stdout)))
 
 
 async def test_a_daemon_outlives_the_engine_and_can_still_print(tmp_path):

@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import threading
+import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,11 +20,9 @@ from typing import Final
 import anyio
 from anyio.lowlevel import checkpoint
 
-# The guard reads the group's id, then waits for its input to end, as it does even if we get SIGKILL.
-_GUARD: Final = 'read group && { read _; kill -s KILL -- "-$group"; }'
-# Holds a command back until the guard knows of it, or a SIGKILL in between would leave it running.
-# Only for what a shell runs anyway, because a shell drops variables whose names it cannot spell.
-_GATE: Final = ("/bin/sh", "-c", 'read _ && exec "$@" </dev/null', "sh")
+from asyncengine.guard import Guard, detached_shell
+
+_MARK: Final = "ASYNCENGINE_COMMAND_ID"
 # Keeps reading for what a command left in the background, which would get SIGPIPE at its next write.
 _DRAIN: Final = "exec 3<&0; command -p cat <&3 &"
 # How long output may trail the exit, as it does through `exec > >(tee log)`.
@@ -94,32 +93,29 @@ class Child:
 
     def _run(self, arguments: Sequence[str], directory: Path, env: Mapping[str, str], writer: int) -> None:
         outcome: int | Exception
+        mark = uuid.uuid4().hex
         try:
-            with open(writer, "wb", buffering=0) as output, _shell(_GUARD, subprocess.PIPE) as guard:
-                gated = arguments[0] == _GATE[0]
+            with open(writer, "wb", buffering=0) as output, Guard(f"{_MARK}={mark}") as guard:
                 command = subprocess.Popen(
-                    [*_GATE, *arguments] if gated else arguments,
-                    stdin=subprocess.PIPE if gated else subprocess.DEVNULL,
+                    arguments,
+                    stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     cwd=directory,
-                    env=env,
+                    env={**env, _MARK: mark},
                     start_new_session=True,  # so that Ctrl-C reaches only us
                 )
-                self._adopt(command.pid, guard)
+                guard.watch(command.pid)
+                self._adopt(command.pid)
                 output.close()
-                command.communicate(b"\n" if gated else None)
-                outcome = command.returncode
-                if self._signal is None:
-                    guard.kill()
+                outcome = command.wait()
+                if self._signal is not None:
+                    self.signal_group(signal.SIGKILL)  # what is left of a command that was told to stop
         except Exception as error:
             outcome = error
         self._outcome.set_result(outcome)
 
-    def _adopt(self, group: int, guard: "subprocess.Popen[bytes]") -> None:
-        assert guard.stdin is not None
-        with suppress(BrokenPipeError):
-            guard.stdin.write(b"%d\n" % group)
+    def _adopt(self, group: int) -> None:
         with self._lock:
             self._group = group
         if self._signal is not None:
@@ -128,17 +124,4 @@ class Child:
     def _leave_a_reader(self) -> None:
         os.set_blocking(self._pipe, True)
         with suppress(OSError):
-            _shell(_DRAIN, self._pipe).wait()
-
-
-def _shell(script: str, stdin: int) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        ["/bin/sh", "-c", script],
-        bufsize=0,
-        stdin=stdin,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env={},
-        start_new_session=True,
-    )
+            detached_shell(_DRAIN, stdin=self._pipe).wait()

@@ -1,14 +1,12 @@
 """What the vertices of one walk share."""
 
-import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from asyncengine.addresses import ModuleInstance, ModulePath
 from asyncengine.config.model import Module
-from asyncengine.diagnostics import Diagnostic, SourceRange
+from asyncengine.diagnostics import Diagnostic, SourceRange, internal_error
 from asyncengine.errors import AsyncEngineError
 from asyncengine.graph.slots import Slots
 from asyncengine.graph.turn import Turn
@@ -128,9 +126,4 @@ def _flatten(error: BaseException) -> Iterator[Diagnostic]:
         for inner in error.exceptions:
             yield from _flatten(inner)
     else:
-        # The exception's own text is left out, because it could quote a sensitive value.
-        frames = traceback.extract_tb(error.__traceback__)[-3:]
-        places = ", ".join(f"{PurePath(frame.filename).name}:{frame.lineno}" for frame in frames)
-        yield Diagnostic(
-            "Internal error", f"{type(error).__name__} at {places}. This is a bug; please report it."
-        )
+        yield internal_error(error)
