@@ -10,7 +10,6 @@ from tests.support.fleet import disk_engine, resolver, worker_process, write_wor
 from tests.support.postgres import postgres_server
 from tests.support.temporal import temporal_server
 
-HEARTBEAT = 2
 PATIENCE = 60
 
 
@@ -29,13 +28,11 @@ def temporal():
 class Site:
     """A fleet with a task queue of its own, and workspaces that no other test has."""
 
-    heartbeat = HEARTBEAT
-
-    def __init__(self, root, address, database, client, engine):
+    def __init__(self, root, address, database, client, engine, heartbeat):
         self.root, self.address, self.database = root, address, database
-        self.client, self.engine = client, engine
+        self.client, self.engine, self.heartbeat = client, engine, heartbeat
         self.queue = uuid.uuid4().hex[:8]
-        self.fleet = Fleet(client, database=database, task_queue=self.queue, heartbeat_seconds=HEARTBEAT)
+        self.fleet = Fleet(client, database=database, task_queue=self.queue, heartbeat_seconds=heartbeat)
         self.resolve = resolver(engine, root, database)
         self.tasks, self.processes = [], ExitStack()
 
@@ -51,7 +48,7 @@ class Site:
         return self.tasks[-1]
 
     def start_process(self):
-        process = worker_process(self.root, self.address, self.database, self.queue, HEARTBEAT)
+        process = worker_process(self.root, self.address, self.database, self.queue, self.heartbeat)
         return self.processes.enter_context(process)
 
     async def submit(self, label="main", **options):
@@ -83,10 +80,16 @@ class Site:
 
 
 @pytest.fixture
-async def site(tmp_path, temporal, fleet_database):
+def heartbeat():
+    """Long enough that a busy machine does not pass for a dead worker."""
+    return 15
+
+
+@pytest.fixture
+async def site(tmp_path, temporal, fleet_database, heartbeat):
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(disk_engine())
-        site = Site(tmp_path, temporal, fleet_database, await Client.connect(temporal), engine)
+        site = Site(tmp_path, temporal, fleet_database, await Client.connect(temporal), engine, heartbeat)
         await stack.enter_async_context(site.fleet)
         stack.push_async_callback(site.close)
         yield site

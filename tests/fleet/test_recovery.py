@@ -20,6 +20,11 @@ REPLACED = 'resource "disk_thing" "x" {\nname = "%s"\nlifecycle { create_before_
 RESIZED = 'resource "disk_thing" "x" {\nname = "x"\nsize = %d\n}'
 
 
+@pytest.fixture
+def heartbeat():
+    return 2
+
+
 async def cut_from_database(site, cloud, gate, label="main"):
     """The call at the gate returns to a worker that has lost the lock, and so can record nothing."""
     await cloud.reached(gate)
@@ -32,10 +37,10 @@ async def cut_from_database(site, cloud, gate, label="main"):
     cloud.open(gate)
 
 
-async def test_the_drill(tmp_path, temporal, fleet_database):
+async def test_the_drill(tmp_path, temporal, fleet_database, heartbeat):
     async with asyncio.timeout(180):
         figures = await drill(
-            tmp_path, temporal, fleet_database, workspaces=8, workers=2, heartbeat=2, seconds=0.1
+            tmp_path, temporal, fleet_database, workspaces=8, workers=2, heartbeat=heartbeat, seconds=0.1
         )
     assert not any(figures["faults"].values()), figures
     assert figures["calls in doubt"]["drill-02: disk_thing.c"] == "done"
@@ -86,12 +91,12 @@ async def test_a_worker_cut_off_from_temporal_is_waited_for_and_learns_of_a_canc
         cloud.close("after create a")
         runs[label] = await site.submit(label, auto_approve=True)
         await cloud.reached("after create a")
-    await site.fleet.cancel(runs["cancelled"])
+    await site.client.get_workflow_handle(runs["cancelled"]).cancel()
     query = "SELECT id FROM runs WHERE id = ANY(%(runs)s) AND attempt > 1"
     async with asyncio.timeout(60):
         while len(await site.fleet._database.run(query, runs=list(runs.values()))) < 2:
             await asyncio.sleep(0.1)
-    await asyncio.sleep(site.heartbeat / 2)
+    await clouds["cancelled"].stopping()
     assert [(await site.fleet.status(run)).phase for run in runs.values()] == ["applying"] * 2
     assert [cloud.calls() for cloud in clouds.values()] == [["create a"]] * 2
 
@@ -111,7 +116,7 @@ async def test_a_drained_worker_hands_its_run_over(site):
     run = await site.submit(auto_approve=True)
     await cloud.reached("after create a")
     leaving.cancel()
-    await asyncio.sleep(0.5)
+    await cloud.stopping()
     assert not leaving.done()
     cloud.open("after create a")
     await asyncio.wait([leaving])

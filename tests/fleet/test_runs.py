@@ -85,11 +85,15 @@ async def test_a_cancelled_workflow_ends_only_when_its_long_call_is_saved(site):
     await cloud.reached("after create b")
     handle = site.client.get_workflow_handle(run)
     await handle.cancel()
-    await asyncio.sleep(site.heartbeat * 1.5)
-    description = await handle.describe()
-    assert description.status is WorkflowExecutionStatus.RUNNING
-    (pending,) = description.raw_description.pending_activities
-    assert [each.data for each in pending.heartbeat_details.payloads] == [b"1", b"3"]
+    await cloud.stopping()
+    async with asyncio.timeout(60):
+        progress = None
+        while progress != [b"1", b"3"]:
+            await asyncio.sleep(0.1)
+            description = await handle.describe()
+            assert description.status is WorkflowExecutionStatus.RUNNING
+            (pending,) = description.raw_description.pending_activities
+            progress = [each.data for each in pending.heartbeat_details.payloads]
 
     cloud.open("after create b")
     with pytest.raises(WorkflowFailureError):
@@ -99,6 +103,28 @@ async def test_a_cancelled_workflow_ends_only_when_its_long_call_is_saved(site):
     assert (status.phase, status.done, status.in_doubt) == ("cancelled", 2, {})
     assert (await site.state()).addresses == ("disk_thing.a", "disk_thing.b")
     assert cloud.names() == ["a", "b"]
+
+
+async def test_a_cancellation_stops_the_apply_without_waiting_for_temporal(site, monkeypatch):
+    async def never_delivered(client, id):
+        pass
+
+    monkeypatch.setattr("asyncengine.fleet.requests.cancel_workflow", never_delivered)
+    applying, waiting = site.write(chain("a", "b"), "applying"), site.write(chain("a"), "waiting")
+    applying.close("after create a")
+    site.start_worker()
+    runs = await site.submit("applying", auto_approve=True), await site.submit("waiting")
+    await applying.reached("after create a")
+    plan = (await site.until(runs[1], "awaiting-approval")).plan_id
+    for run in runs:
+        await site.fleet.cancel(run)
+    await site.fleet.approve(runs[1], plan)
+    await applying.stopping()
+    applying.open("after create a")
+    for run in runs:
+        await site.until(run, "cancelled")
+    assert (applying.calls(), waiting.calls()) == (["create a"], [])
+    assert (await site.state("applying")).addresses == ("disk_thing.a",)
 
 
 async def test_a_state_or_variable_that_changed_during_the_wait_needs_a_new_approval(site):

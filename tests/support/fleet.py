@@ -57,7 +57,14 @@ class Cloud:
 
     async def reached(self, gate):
         """Gives the id of the process that waits there."""
-        mark = self.folder / f"{gate}.reached"
+        return await self._take_mark(f"{gate}.reached")
+
+    async def stopping(self):
+        """Returns once a call that waits at a gate has been told that its run is to stop."""
+        await self._take_mark("stopping")
+
+    async def _take_mark(self, name):
+        mark = self.folder / name
         async with asyncio.timeout(120):
             while not (mark.exists() and mark.read_text()):
                 await asyncio.sleep(0.02)
@@ -65,10 +72,12 @@ class Cloud:
         mark.unlink()
         return pid
 
-    async def pass_gate(self, gate):
-        if (self.folder / f"{gate}.gate").exists():
-            (self.folder / f"{gate}.reached").write_text(str(os.getpid()))
+    async def pass_gate(self, gate, stop):
+        marks = set()
         while (self.folder / f"{gate}.gate").exists():
+            for name in {f"{gate}.reached", *["stopping"] * stop.requested} - marks:
+                (self.folder / name).write_text(str(os.getpid()))
+                marks.add(name)
             await asyncio.sleep(0.02)
 
 
@@ -82,7 +91,7 @@ class Thing(Resource, type="disk_thing"):
 
     async def _call(self, context, action):
         cloud = Cloud(context.directory)
-        await cloud.pass_gate(f"before {action} {self.name}")
+        await cloud.pass_gate(f"before {action} {self.name}", context.stop)
         if self.name == "broken":
             raise RuntimeError(f"refused the token {context.env['TOKEN']}")
         await asyncio.sleep(self.seconds / 2)
@@ -98,7 +107,7 @@ class Thing(Resource, type="disk_thing"):
         with (cloud.folder / "calls").open("a") as log:
             print(action, self.name, file=log)
         await asyncio.sleep(self.seconds / 2)
-        await cloud.pass_gate(f"after {action} {self.name}")
+        await cloud.pass_gate(f"after {action} {self.name}", context.stop)
 
     async def create(self, context):
         await self._call(context, "create")

@@ -31,13 +31,12 @@ async def drill(root, address, database, *, workspaces, workers, heartbeat, seco
         for _ in range(workers):
             stack.enter_context(worker_process(root, address, database, "drill", heartbeat))
         async with fleet, disk_engine() as engine:
-            order = {name: [killed] if name == names[-2] else [] for name in names}
+            # The run to cancel starts after the kill, which could otherwise take it past its gate.
+            order = {name: [killed] if name == cancelled else [] for name in names}
             batch = await fleet.submit_batch(order, max_runs=4 * workers, auto_approve=True)
             os.kill(await clouds[killed].reached(GATE), signal.SIGKILL)
             clouds[killed].open(GATE)
-            cancelling = asyncio.create_task(
-                _cancel(fleet, batch.runs[cancelled], clouds[cancelled], heartbeat)
-            )
+            cancelling = asyncio.create_task(_cancel(fleet, batch.runs[cancelled], clouds[cancelled]))
             endings, doubts = await _see_through(fleet, batch, clouds)
             await cancelling
             elapsed = time.monotonic() - began
@@ -72,10 +71,10 @@ async def drill(root, address, database, *, workspaces, workers, heartbeat, seco
     }
 
 
-async def _cancel(fleet, run, cloud, heartbeat):
+async def _cancel(fleet, run, cloud):
     await cloud.reached(GATE)
     await fleet.cancel(run)
-    await asyncio.sleep(heartbeat)  # Nothing shows when the worker has heard of it.
+    await cloud.stopping()
     cloud.open(GATE)
 
 

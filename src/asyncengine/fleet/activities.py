@@ -152,7 +152,7 @@ async def _beat(progress: Progress, pause: float) -> None:
 
 
 async def _report(claim: Claim, progress: Progress, pause: float, operation: Operation) -> None:
-    """It is also how a worker that Temporal cannot reach learns that its run was cancelled."""
+    """It is also how a worker learns, without Temporal, that its run was cancelled."""
     while True:
         await asyncio.sleep(pause)
         with suppress(UnavailableError):

@@ -63,9 +63,15 @@ class Database(Link):
             for run, workspace, phase, plan, done, total, in_doubt, messages in rows
         ]
 
-    async def unended(self, runs: Sequence[str]) -> list[str]:
-        query = "SELECT id FROM runs WHERE id = ANY(%(runs)s) AND phase <> ALL(%(endings)s)"
-        return [id for (id,) in await self.run(query, runs=list(runs), endings=_ENDINGS)]
+    async def ask_to_stop(self, runs: Sequence[str]) -> list[str]:
+        """Gives those that have not ended yet."""
+        rows = await self.run(
+            "UPDATE runs SET cancelling = true "
+            "WHERE id = ANY(%(runs)s) AND phase <> ALL(%(endings)s) RETURNING id",
+            runs=list(runs),
+            endings=_ENDINGS,
+        )
+        return [id for (id,) in rows]
 
     async def record(self, runs: Sequence[str], outcome: Outcome, *, only_queued: bool = False) -> None:
         """Saved plans and import ids hold secrets, so an ending drops them."""
@@ -131,20 +137,24 @@ class Claim:
             return is_latest, Outcome(phase)
         return is_latest, Outcome(**outcome) if outcome else None
 
+    async def is_cancelling(self) -> bool:
+        ((cancelling,),) = await self._run("SELECT cancelling FROM runs WHERE id = %(run)s", **self._key)
+        return bool(cancelling)
+
     async def report(self, done: int, total: int) -> bool:
-        """False once the run has gone on to another step, is being wound up, or has ended."""
+        """False once the run is cancelled, has gone on to another step, is being wound up, or has ended."""
         rows = await self._run(
             """UPDATE runs SET
                 done = CASE WHEN %(total)s > 0 THEN %(done)s ELSE done END,
                 total = CASE WHEN %(total)s > 0 THEN %(total)s ELSE total END
             WHERE id = %(run)s AND step = %(step)s AND attempt < %(last)s
-            AND phase <> ALL(%(endings)s) RETURNING id""",
+            AND phase <> ALL(%(endings)s) RETURNING cancelling""",
             last=LAST_ATTEMPT,
             done=done,
             total=total,
             **self._key,
         )
-        return bool(rows)
+        return rows == [(False,)]
 
     async def conclude(self, outcome: Outcome) -> None:
         """Also when another attempt has claimed the step: that one is waiting for the lock."""

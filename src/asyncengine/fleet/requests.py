@@ -20,9 +20,13 @@ async def enqueue(client: Client, task_queue: str, order: Order) -> None:
 
 
 async def withdraw(client: Client, database: Database, runs: list[str]) -> list[str]:
-    """Cancels runs. Those that had not begun end at once. Gives the rest, which are stopping."""
+    """Cancels runs. Those that had not begun end at once. Gives the rest, which are stopping.
+
+    Workers read that in the database. Temporal passes it on only through a workflow task, which waits for
+    its time-out if a dead worker took it, and the apply would go on meanwhile.
+    """
     await database.record(runs, Outcome("cancelled"), only_queued=True)
-    stopping = await database.unended(runs)
+    stopping = await database.ask_to_stop(runs)
     for run in stopping:
         await cancel_workflow(client, run)
     return stopping

@@ -90,6 +90,8 @@ class Stepping:
         self._options = PlanOptions(step.order.options.mode)
 
     async def perform(self) -> Outcome:
+        if await self._claim.is_cancelling():
+            return Outcome("cancelled", in_doubt=doubts_of(self._session))
         if self._session.unfitting_journals:
             self.messages += self._session.warnings  # It names objects that a plan would create again.
             return Outcome("failed")

@@ -8,6 +8,7 @@ CREATE TABLE asyncengine_fleet.runs (
     batch text,
     submitted timestamptz NOT NULL DEFAULT now(),
     phase text NOT NULL DEFAULT 'queued',
+    cancelling boolean NOT NULL DEFAULT false,
     plan text,
     done integer NOT NULL DEFAULT 0,
     total integer NOT NULL DEFAULT 0,
