@@ -30,8 +30,8 @@ class Resource(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        prefix = "" if self.mode is Mode.MANAGED else f"{self.mode}."
-        return f"{prefix}{self.type}.{self.name}"
+        mode, type, name = self
+        return f"{type}.{name}" if mode == "managed" else f"{mode}.{type}.{name}"
 
 
 class BlockAddress(NamedTuple):
@@ -58,8 +58,9 @@ class InstanceAddress(NamedTuple):
         return len(steps), steps, self.resource, key_order(self.key)
 
     def __str__(self) -> str:
-        own = f"{self.resource}{format_key(self.key)}"
-        return f"{format_module(self.module)}.{own}" if self.module else own
+        module, resource, key = self
+        own = f"{resource!s}{format_key(key)}"
+        return f"{format_module(module)}.{own}" if module else own
 
 
 class ObjectAddress(NamedTuple):

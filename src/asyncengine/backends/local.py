@@ -1,6 +1,8 @@
 """States as files, laid out and locked as OpenTofu's `local` backend does it."""
 
+import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -84,6 +86,9 @@ class LocalStore(Store):
         self._journals = JournalFiles(target)
         self._backup = backup
         self._folder = folder
+        # Every call waits for two appends. They get to this thread quicker than to one of the shared pool,
+        # and never queue behind other runs' work.
+        self._appender = ThreadPoolExecutor(1, "asyncengine journal")
 
     def identity(self) -> object:
         return files.real(self._target.path)
@@ -133,7 +138,7 @@ class LocalStore(Store):
         return [*JournalFiles(self._source.path).read(), *self._journals.read()]
 
     async def append(self, journal: str, data: bytes) -> None:
-        await to_thread.run_sync(self._append, journal, data)
+        await asyncio.get_running_loop().run_in_executor(self._appender, self._append, journal, data)
 
     def _append(self, journal: str, data: bytes) -> None:
         self._target.check_lock()
@@ -152,6 +157,7 @@ class LocalStore(Store):
         await to_thread.run_sync(self._close)
 
     def _close(self) -> None:
+        self._appender.shutdown()
         with suppress(OSError):
             self._journals.close()
         self._target.unlock()

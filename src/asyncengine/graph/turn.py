@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from typing import NamedTuple, Self
 
 from asyncengine.graph.gates import Gate, Pace
@@ -12,6 +12,7 @@ from asyncengine.graph.stop import StopContext
 
 # Clocks and timers round, so a wait shorter than this counts as over.
 _NEGLIGIBLE_SECONDS = 1e-6
+_AT_ONCE = nullcontext()
 
 
 class Rules(NamedTuple):
@@ -52,13 +53,13 @@ class Turn:
         await self._stop.sleep(seconds)
         await self._enter()
 
-    @asynccontextmanager
-    async def paced(self) -> AsyncIterator[None]:
+    def paced(self) -> AbstractAsyncContextManager[None]:
         """Waits until a call may be made. The inside prepares it, and it must be made right after."""
+        return self._paced() if self._rules.paces else _AT_ONCE
+
+    @asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
         paces = self._rules.paces
-        if not paces:
-            yield
-            return
         self._give_up_slot()
         async with AsyncExitStack() as queues:
             for _, queue in paces:

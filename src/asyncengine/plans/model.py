@@ -82,6 +82,25 @@ class ResourceChange:
     def object(self) -> ObjectAddress:
         return ObjectAddress(self.address, self.deposed)
 
+    def as_step(self, action: Action, after: Value, deposed: str | None) -> "ResourceChange":
+        """One half of a replacement, or the change with its result."""
+        if action is self.action and after is self.after:
+            return self
+        return ResourceChange(
+            self.address,
+            action,
+            self.before,
+            after,
+            self.provider,
+            self.provider_key,
+            deposed,
+            self.reason,
+            self.previous_address,
+            self.replace_paths,
+            self.import_id,
+            self.private,
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class OutputChange:
@@ -127,6 +146,7 @@ class PlanData:
     # The configuration's objects that the plan did not visit, so the apply must not either.
     left_out: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    ephemerals: tuple[tuple[InstanceAddress, ProviderSource], ...] = ()  # in address order
     provider_versions: Mapping[ProviderSource, str] = field(default_factory=dict)
     backend: Any = field(default=None, repr=False)  # JSON that says where the state is
     warnings: tuple[Diagnostic, ...] = ()  # not saved

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Collection
-from dataclasses import replace
 
 from asyncengine.addresses import InstanceAddress, InstanceKey, ModuleInstance, ObjectAddress, format_module
 from asyncengine.errors import AsyncEngineError, ProviderError, StateError
@@ -152,10 +151,7 @@ class StepVertex(Vertex[ApplyContext]):
 
     async def _tell(self, context: ApplyContext, kind: str, after: Value, **more: object) -> None:
         if context.notifier.wants(kind):
-            change = self.change
-            if change.action is not self.action or change.after is not after:
-                deposed = self.deposed if self._removes else None
-                change = replace(change, action=self.action, after=after, deposed=deposed)
+            change = self.change.as_step(self.action, after, self.deposed if self._removes else None)
             await context.notifier.send(kind, ChangeEvent, str(change.address), Change(change, True), **more)
 
     def __str__(self) -> str:
