@@ -4,7 +4,6 @@ import base64
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from asyncengine.errors import InstallError
 from asyncengine.install.disk import remove
 from asyncengine.install.http import FIRST_RETRY_SECONDS
 from asyncengine.install.module_sources import PackageSource, redact, without_passwords
+from asyncengine.install.programs import run_program
 from asyncengine.install.progress import Reporter
 
 # Git sets these for its hooks. Left in, they would aim our commands at the user's own repository.
@@ -76,7 +76,7 @@ async def _git(directory: Path, env: Mapping[str, str], *arguments: str) -> None
     if program is None:
         raise InstallError.of("Git is not installed", "its source needs the program git on PATH.")
     command = [program, "-c", "protocol.ext.allow=never", *arguments]
-    result = await anyio.run_process(command, stdin=subprocess.DEVNULL, cwd=directory, env=env, check=False)
+    result = await run_program(command, directory, env)
     if result.returncode:
         output = without_passwords(result.stderr.decode(errors="replace")).strip()[-1000:]
         raise InstallError.of("Download failed", f"git {arguments[0]} failed: {output}")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from asyncengine.install.cli_config import CliConfig, normalize_host, user_plugi
 from asyncengine.install.http import Client, Reply
 from asyncengine.install.module_sources import redact
 from asyncengine.install.packages import this_platform
+from asyncengine.install.programs import run_program
 
 
 class Services:
@@ -79,9 +79,7 @@ class Services:
         name, *arguments = self._config.credentials_helper
         program = await run_sync(self._find_helper, f"terraform-credentials-{name}")
         command = [str(program), *arguments, "get", host]
-        result = await anyio.run_process(
-            command, stdin=subprocess.DEVNULL, cwd=self._directory, env=self._env, check=False
-        )
+        result = await run_program(command, self._directory, self._env)
         if result.returncode:
             reason = result.stderr.decode(errors="replace").strip()[-500:]
             raise InstallError.of("Credentials helper failed", f"{program.name}, for {host}: {reason}")
