@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from asyncengine.backends import MemoryBackend
+from asyncengine.backends.http_store import HttpStore
 from asyncengine.backends.selection import backend_from_settings
+from asyncengine.backends.store import Store
 from tests.support.http_state import http_state_server
 from tests.support.moto import moto_server
 from tests.support.postgres import postgres_server
@@ -42,8 +44,15 @@ def http_server():
         yield server
 
 
+@pytest.fixture
+def no_timed_saves(monkeypatch):
+    """Or serials and requests would depend on how long a test takes."""
+    for store in (Store, HttpStore):
+        monkeypatch.setattr(store, "save_interval", None)
+
+
 @pytest.fixture(params=["memory", "local", "pg", "s3", "s3-dynamodb", "http"])
-def place(request):
+def place(request, no_timed_saves):
     kind = request.param
     if kind == "pg":
         url = request.getfixturevalue("postgres")

@@ -2,6 +2,7 @@ import fcntl
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from blockbuster import blockbuster_ctx
@@ -143,3 +144,25 @@ async def test_folders_that_link_to_one_state_share_its_journal(tmp_path):
         await create(session, "a")
         assert names(await read(LocalBackend("shared.tfstate"), tmp_path)) == ["a"]
     assert (tmp_path / "linked/terraform.tfstate").is_symlink()
+
+
+async def test_a_pipe_or_a_link_named_as_the_backup_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to("kept")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for name, backup in [("a", "-"), ("b", "pipe"), ("c", "link")]:
+            async with writing(LocalBackend(backup=backup), tmp_path) as session:
+                await create(session, name)
+        assert len(decode_state(reader.read(), "").objects) == 1
+    assert (tmp_path / "pipe").is_fifo()
+    assert len(decode_state((tmp_path / "kept").read_bytes(), "").objects) == 2
+
+
+async def test_no_change_starts_if_the_state_is_to_go_to_a_pipe_or_a_device(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with suppress(StateError):
+        async with writing(LocalBackend(state_out="pipe"), tmp_path) as session:
+            with pytest.raises(StateError, match="only in a regular file"):
+                await session.begin(at("a"), "create")
+    assert session.open_intents == []
+    assert [each.name for each in tmp_path.iterdir()] == ["pipe"]

@@ -9,10 +9,11 @@ from contextlib import suppress
 
 import anyio
 import pytest
+from botocore.exceptions import ClientError
 
 from asyncengine.backends import HttpBackend, PostgresBackend, S3Backend
-from asyncengine.backends.s3_bucket import Table
-from asyncengine.backends.workspaces import force_unlock
+from asyncengine.backends.s3_bucket import Bucket, Table
+from asyncengine.backends.workspaces import force_unlock, list_workspaces
 from asyncengine.errors import LockError, StateError
 from asyncengine.state.file import decode_state
 from asyncengine.state.model import Doubt
@@ -145,6 +146,7 @@ def test_s3_takes_credentials_from_its_settings_and_the_passed_environment_only(
     for settings in (
         {"profile": "role"},
         {"assume_role": role},
+        {"role_arn": role["role_arn"], "session_name": "ci", "assume_role_duration_seconds": 900},
         {"assume_role_with_web_identity": {**role, "web_identity_token": "token"}},
     ):
         assert access_key(S3Backend("b", "k", env=home, **settings)).startswith("ASIA")
@@ -167,6 +169,26 @@ async def test_s3_encrypts_and_tags_and_leaves_only_the_state(moto, tmp_path):
     ]
     with pytest.raises(StateError, match="NoSuchBucket"):
         await read(S3Backend("missing", "k", env=moto.env), tmp_path)
+
+
+@on("s3")
+async def test_s3_under_a_policy_for_one_key_says_what_the_journal_needs(backend, tmp_path, monkeypatch):
+    def denied_for(real, part):
+        def call(bucket, key, *arguments, **options):
+            if part in key:
+                raise ClientError({"Error": {"Code": "AccessDenied"}}, real.__name__)
+            return real(bucket, key, *arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(Bucket, "keys_under", denied_for(Bucket.keys_under, "env:"))
+    monkeypatch.setattr(Bucket, "put", denied_for(Bucket.put, ".journal/"))
+    assert await list_workspaces(backend, tmp_path) == ["default"]
+    with suppress(StateError):
+        async with writing(backend, tmp_path) as session:
+            with pytest.raises(StateError, match=r"s3:PutObject.*app/main\.tfstate\.journal/\*"):
+                await session.begin(at("a"), "create")
+    assert session.open_intents == []
 
 
 @on("s3-dynamodb")
@@ -204,7 +226,7 @@ async def test_http_sends_a_result_without_waiting_for_the_next_one(http_server,
         assert list(decode_state(http_server.state, "").objects) == [at("a")]
 
 
-async def test_http_retries_and_takes_no_redirect_for_a_write(http_server, tmp_path):
+async def test_http_retries_and_takes_no_redirect_for_a_write(http_server, tmp_path, no_timed_saves):
     address = http_server.url.replace("//", f"//tester:{http_state.PASSWORD}@")
     backend = HttpBackend(env={"TF_HTTP_ADDRESS": address}, retry_wait_min=0, headers={"X-Team": "blue"})
     http_server.next_statuses = [503, 429]

@@ -102,7 +102,7 @@ async def test_a_declined_copy_overwrites_nothing(tmp_path):
         ('backend "local" { path = [] }', "", '"path" must be a string'),
         ('backend "local" { path = sensitive("planted") }', "", "is sensitive"),
         ('backend "s3" { bucket = "b" }', "", r'main\.tf:2.*needs "key"'),
-        ('backend "s3" { role_arn = "planted" }', "", 'Use "assume_role"'),
+        ('backend "s3" { role_arn = "planted" }', 'assume_role={ role_arn = "x" }', "either in"),
         ('backend "s3" {}', "encrypt=planted", "true or false"),
         ('backend "s3" {}', 'assume_role={ nope = "planted" }', 'no setting "nope"'),
         ('backend "s3" {}', 'assume_role={ "planted', "In -backend-config assume_role"),

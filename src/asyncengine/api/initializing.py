@@ -10,6 +10,7 @@ from asyncengine.backends.selection import init_backend
 from asyncengine.config.model import ProviderRequirement
 from asyncengine.config.static import static_scope
 from asyncengine.diagnostics import Diagnostic
+from asyncengine.errors import ConfigurationError
 from asyncengine.hooks.events import InstallEvent
 from asyncengine.hooks.input import Question
 from asyncengine.install.init import install_modules, install_providers
@@ -59,7 +60,12 @@ async def init(operation: Operation, options: InitOptions) -> tuple[Diagnostic, 
 
 async def _init_backend(operation: Operation, options: InitOptions) -> list[str]:
     async def confirm(question: str) -> bool:
-        return await operation.ask(Question("migrate-state", question)) == "yes"
+        answer = await operation.ask(Question("migrate-state", question))
+        # Going on without the states makes the next apply create everything again, so it takes a real "no".
+        if answer not in ("yes", "no"):
+            detail = 'The answer was neither "yes" nor "no", so nothing has changed. -force-copy approves.'
+            raise ConfigurationError.of("Moving the state needs approval", detail)
+        return answer == "yes"
 
     settings, root = operation.settings, operation.configuration.root
     return await init_backend(
@@ -75,6 +81,7 @@ async def _init_backend(operation: Operation, options: InitOptions) -> list[str]
         confirm=confirm if settings.input else None,
         lock=settings.lock,
         lock_timeout=settings.lock_timeout,
+        stop=operation.stop,
     )
 
 

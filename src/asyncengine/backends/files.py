@@ -15,6 +15,11 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def is_special(path: Path) -> bool:
+    """Whether it is a device, a pipe or a folder."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 def sync(descriptor: int) -> None:
     # On macOS, fsync leaves the data in the drive's cache.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
@@ -77,6 +82,10 @@ def create_durably(path: Path, data: bytes) -> None:
 
 def replace_durably(path: Path, data: bytes) -> None:
     """The file is never seen half written. Not for a file that others lock."""
+    if is_special(path):  # such as -backup=/dev/null, which a rename would destroy
+        path.write_bytes(data)
+        return
+    path = real(path)
     temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     create_durably(temporary, data)
     try:
@@ -89,6 +98,7 @@ def replace_durably(path: Path, data: bytes) -> None:
 
 def remove_partial_copies(path: Path) -> None:
     """What a crash in `replace_durably` leaves."""
+    path = real(path)
     for name in names_starting(path.parent, f"{path.name}."):
         if name.endswith(".partial"):
             (path.parent / name).unlink(missing_ok=True)

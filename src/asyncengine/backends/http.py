@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from asyncengine.backends.settings import SCHEMAS, invalid, with_defaults
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend, Store
-from asyncengine.backends.tasks import call_store, closing
+from asyncengine.backends.tasks import closing
 from asyncengine.backends.urls import is_web_url, public_url
 from asyncengine.errors import ConfigurationError
 
@@ -50,7 +50,7 @@ class HttpBackend(Backend):
 
     async def _workspaces(self, directory: Path) -> list[str]:
         async with closing(self._store(DEFAULT_WORKSPACE, directory)) as store:
-            return [DEFAULT_WORKSPACE] if await call_store(store, store.read_state()) else []
+            return [DEFAULT_WORKSPACE] if await store.read_state() else []
 
 
 def _check(settings: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Opens a workspace's store, and waits for its lock."""
 
+import asyncio
 import re
 from pathlib import Path
 from typing import Final
@@ -9,11 +10,13 @@ from anyio import to_thread
 
 from asyncengine.backends.store import Backend, LockHeldError, LockInfo, Store
 from asyncengine.backends.tasks import call_store
-from asyncengine.errors import ConfigurationError
+from asyncengine.errors import ConfigurationError, LockError
 from asyncengine.graph.stop import StopContext
 
 _FIRST_PAUSE: Final = 0.05
 _LONGEST_PAUSE: Final = 2.0
+# After an abort. Storage that works answers within this, and its lock is then released as usual.
+LAST_CHANCE_SECONDS = 3.0
 # What a URL's path segment holds without escaping. The name becomes part of paths and keys.
 _WORKSPACE_NAME = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._~$&+:=@-]{1,255}")
 
@@ -38,7 +41,7 @@ async def acquire(store: Store, operation: str, timeout: float, stop: StopContex
     while True:
         info = await to_thread.run_sync(LockInfo.new, operation, store.location)
         try:
-            return await call_store(store, store.lock(info))
+            return await call_store(store, _lock_unless_aborted(store, info, stop))
         except LockHeldError:
             remaining = deadline - anyio.current_time()
             if remaining <= 0:
@@ -46,3 +49,21 @@ async def acquire(store: Store, operation: str, timeout: float, stop: StopContex
         await stop.sleep(min(pause, remaining))
         stop.check()
         pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+async def _lock_unless_aborted(store: Store, info: LockInfo, stop: StopContext) -> None:
+    async def give_up() -> None:
+        await stop.wait_for_abort()
+        scope.deadline = anyio.current_time() + LAST_CHANCE_SECONDS
+
+    with anyio.CancelScope() as scope:
+        watcher = asyncio.create_task(give_up())
+        try:
+            return await store.lock(info)
+        finally:
+            watcher.cancel()
+    raise LockError.of(
+        "The request for the lock got no answer",
+        f"The run was aborted while it waited for {store.location}. "
+        f'If that stays locked, run "asyncengine force-unlock {info.id}".',
+    )

@@ -12,6 +12,7 @@ from asyncengine.backends.session import Session, open_session
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
 from asyncengine.backends.workspaces import list_workspaces
 from asyncengine.errors import StateError
+from asyncengine.graph.stop import StopContext
 from asyncengine.state.model import State
 
 Confirm = Callable[[str], Awaitable[bool]]
@@ -36,6 +37,7 @@ class Migration:
     directory: Path
     lock: bool = True
     lock_timeout: float = 0
+    stop: StopContext | None = None
     _copied: dict[str, str] = field(default_factory=dict, init=False)  # fingerprints, by workspace
 
     async def moves(self, name: str) -> bool:
@@ -97,6 +99,7 @@ class Migration:
             write=write,
             lock=self.lock,
             lock_timeout=self.lock_timeout,
+            stop=self.stop,
         )
 
 

@@ -185,7 +185,7 @@ class PostgresStore(Store):
     async def close(self) -> None:
         if self._connection:
             # Closing frees the locks too, but only a moment after it has returned.
-            with suppress(psycopg.Error):
+            with suppress(psycopg.Error), anyio.move_on_after(5):
                 await self._connection.execute("SELECT pg_advisory_unlock_all()")
             await self._connection.close()
 

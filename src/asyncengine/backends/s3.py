@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-from asyncengine.backends.settings import Settings, invalid, require_extra, with_defaults
+from asyncengine.backends.settings import OLD_ROLE_SETTINGS, Settings, invalid, require_extra, with_defaults
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
 from asyncengine.backends.urls import is_web_url
 
@@ -37,6 +37,7 @@ class S3Backend(Backend):
         prefix = settings.get("workspace_key_prefix")  # the one setting for which empty is not unset
         given.setdefault("workspace_key_prefix", "env:" if prefix is None else "")
         given["endpoints"] = {service: _endpoint(service, given, self._env) for service in _OLD_ENDPOINTS}
+        _gather_role(given)
         _check(given)
         self._settings = given
 
@@ -70,6 +71,21 @@ def _endpoint(service: str, settings: Settings, env: Mapping[str, str]) -> str |
     if url and not is_web_url(url):
         raise invalid(f"The endpoint for {service} must be an http:// or https:// URL.")
     return url or None
+
+
+def _gather_role(settings: Settings) -> None:
+    """Moves the older, top-level spelling of a role into `assume_role`."""
+    role = {
+        name.removeprefix("assume_role_"): settings.pop(name)
+        for name in OLD_ROLE_SETTINGS
+        if name in settings
+    }
+    if role and "assume_role" in settings:
+        raise invalid('Give the role either in "assume_role", or as "role_arn" and its companions.')
+    if seconds := role.pop("duration_seconds", None):
+        role["duration"] = f"{seconds}s"
+    if "role_arn" in role:  # Modules pass an empty one for "no role", whatever the other settings are.
+        settings["assume_role"] = role
 
 
 def _check(settings: Settings) -> None:

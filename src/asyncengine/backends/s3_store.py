@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Final, TypeVar, TypeVarTuple
 
-from anyio import to_thread
+from anyio import get_cancelled_exc_class
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
 from asyncengine.backends.aws import CONNECTIONS, Clients
@@ -26,6 +26,7 @@ from asyncengine.backends.store import (
     not_locked,
     wrong_lock_id,
 )
+from asyncengine.backends.threads import in_abandonable_thread
 from asyncengine.errors import LockError, StateError
 from asyncengine.state.model import StoredJournal
 
@@ -53,22 +54,40 @@ class S3Store(Store):
         self._locks += [TableLock(self._table, self._path)] if self._table else []
         self._lock_id = ""
         self._appends: dict[str, int] = {}
+        self._journal_needs = (
+            "The journal needs s3:GetObject, s3:PutObject and s3:DeleteObject on "
+            f"{self._path}.journal/*, and s3:ListBucket for that prefix"
+        )
 
     def identity(self) -> object:
         return self.location, self._settings["endpoints"]["s3"]
 
     async def workspaces(self) -> list[str]:
-        keys = await self._run(self._bucket.keys_under, self._workspace_prefix)
+        keys = await self._run(self._workspace_keys)
         parts = [key.removeprefix(self._workspace_prefix).partition("/") for key in keys]
         key = self._settings["key"]
         return [name for name, _, rest in parts if rest == key or rest.startswith(f"{key}.journal/")]
 
+    def _workspace_keys(self) -> list[str]:
+        try:
+            return self._bucket.keys_under(self._workspace_prefix)
+        except ClientError as error:
+            # A policy that gives each team one prefix is common, and serves the default workspace.
+            if error_code(error) == "AccessDenied":
+                return []
+            raise
+
     async def lock(self, info: LockInfo) -> None:
-        if self._locks:
+        if not self._locks:
+            return
+        self._lock_id = info.id  # already, since a request that fails may have taken the lock
+        try:
             await self._run(self._lock, replace(info, path=self._path))
+        except get_cancelled_exc_class():
+            self._lock_id = ""  # The service is silent, and `close` would wait for it all over again.
+            raise
 
     def _lock(self, info: LockInfo) -> None:
-        self._lock_id = info.id  # already, since a request that fails may have taken the lock
         for lock in self._locks:
             # After a retried request, the holder may be this very run.
             if not lock.take(info) and (holder := lock.holder() or LockInfo()).id != info.id:
@@ -135,7 +154,7 @@ class S3Store(Store):
         self._table.put(entry, {"Digest": digest})
 
     async def read_journals(self) -> list[StoredJournal]:
-        return await self._run(self._read_journals)
+        return await self._run(self._read_journals, needs=self._journal_needs)
 
     def _read_journals(self) -> list[StoredJournal]:
         while True:
@@ -159,7 +178,7 @@ class S3Store(Store):
         return StoredJournal(id, location, b"".join(filter(None, parts)), bool(writer) and writer in holders)
 
     async def append(self, journal: str, data: bytes) -> None:
-        await self._run(self._append, journal, data)
+        await self._run(self._append, journal, data, needs=self._journal_needs)
 
     def _append(self, journal: str, data: bytes) -> None:
         self._check_lock()
@@ -171,7 +190,7 @@ class S3Store(Store):
             raise StateError.of("State storage failed", f"Another run has taken over {self.location}.")
 
     async def remove_journal(self, journal: str) -> None:
-        await self._run(self._remove_under, f"{self._key}.journal/{journal}/")
+        await self._run(self._remove_under, f"{self._key}.journal/{journal}/", needs=self._journal_needs)
 
     def _remove_under(self, prefix: str) -> None:
         """The first part goes first, which makes the rest void."""
@@ -198,12 +217,14 @@ class S3Store(Store):
                 "The state could not be unlocked", f"{error.diagnostics[0].detail} {advice}"
             ) from None
 
-    async def _run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    async def _run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, needs: str = "") -> T:
+        """Callers shield what writes. `needs` is said if access is denied."""
         try:
-            return await to_thread.run_sync(work, *arguments)
+            return await in_abandonable_thread(lambda: work(*arguments))
         except ClientError as error:
             # A service's own message may quote the request, with its token.
             problem = f"{error.operation_name} was answered with {error_code(error)}"
+            problem += f". {needs}" if error_code(error) == "AccessDenied" else ""
         except (BotoCoreError, ValueError) as error:
             quotes_input = (
                 isinstance(error, ParamValidationError | ValueError) or "Proxy" in type(error).__name__
@@ -213,7 +234,7 @@ class S3Store(Store):
                 if quotes_input
                 else str(error)
             )
-        raise StateError.of("State storage failed", f"At {self.location}: {problem.rstrip('.')}.")
+        raise StateError.of("State storage failed", f"At {self.location}: {problem.rstrip('. ')}.")
 
 
 def _md5(data: bytes) -> str:

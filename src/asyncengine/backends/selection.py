@@ -15,6 +15,7 @@ from asyncengine.backends.workspaces import list_workspaces
 from asyncengine.config.model import BackendBlock
 from asyncengine.diagnostics import SourceFile, SourceRange
 from asyncengine.errors import ConfigurationError, PlanError
+from asyncengine.graph.stop import StopContext
 from asyncengine.language.expression import compile_expression, constant
 from asyncengine.language.scope import Scope
 from asyncengine.syntax.nodes import Attribute, Node
@@ -75,6 +76,7 @@ async def init_backend(
     confirm: Confirm | None = None,
     lock: bool = True,
     lock_timeout: float = 0,
+    stop: StopContext | None = None,
 ) -> list[str]:
     """Records the backend, after moving any states to it. Gives messages for the user."""
     migrate_state |= force_copy
@@ -86,13 +88,14 @@ async def init_backend(
     new = await _new_record(block, scope, old, overrides, directory) if block else None
     messages = [] if block or not overrides else ["-backend-config has no effect without a backend block."]
     target = _backend(new.type, new.settings, env, block) if new else LocalBackend()
-    await list_workspaces(target, directory)  # shows now that it can be reached
+    async with (stop or StopContext()).unless_stopped():
+        await list_workspaces(target, directory)  # shows now that it can be reached
     unchanged = _is_same_backend(old, new) if old and new else old is new
     if not unchanged:
         if old and not migrate_state:
             raise _changed(old, block)
         source = backend_from_settings(old.type, old.settings, env) if old else LocalBackend()
-        migration = Migration(source, target, directory, lock=lock, lock_timeout=lock_timeout)
+        migration = Migration(source, target, directory, lock, lock_timeout, stop)
         messages += await migration.run(None if force_copy else confirm or _cannot_ask, empty_source=not old)
         messages.append(f"The {new.type if new else 'local'} backend is ready.")
     if new != old or reconfigure:

@@ -19,7 +19,7 @@ def _all(kind: type, names: str) -> dict[str, type]:
     return dict.fromkeys(names.split(), kind)
 
 
-_OLD_ROLE_SETTINGS: Final = {
+OLD_ROLE_SETTINGS: Final = {
     **_all(str, "role_arn session_name external_id assume_role_policy"),
     **_all(set, "assume_role_policy_arns assume_role_transitive_tag_keys"),
     "assume_role_duration_seconds": int,
@@ -53,7 +53,7 @@ SCHEMAS: Final[Mapping[str, Schema]] = {
         **_all(bool, "skip_credentials_validation skip_region_validation skip_requesting_account_id"),
         **_all(set, "shared_credentials_files shared_config_files allowed_account_ids forbidden_account_ids"),
         **_all(dict, "state_tags lock_tags"),
-        **_OLD_ROLE_SETTINGS,
+        **OLD_ROLE_SETTINGS,
         "max_retries": int,
         "endpoints": _all(str, "s3 iam sts dynamodb"),
         "assume_role": {**_ROLE, "external_id": str, "tags": dict, "transitive_tag_keys": set},
@@ -92,9 +92,6 @@ def require_extra(module: str, extra: str) -> None:
 
 def checked_settings(type: str, given: Mapping[str, Any], range: SourceRange | None = None) -> Settings:
     """The settings that are not null, each converted to its kind. No message quotes a value."""
-    for name in _OLD_ROLE_SETTINGS if type == "s3" else ():
-        if given.get(name) is not None:
-            raise invalid(f'The deprecated "{name}" is not supported. Use "assume_role".', range)
     return _checked_object(schema_of(type, range), given, f"The {type} backend", range)
 
 

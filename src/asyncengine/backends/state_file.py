@@ -1,5 +1,6 @@
 """A state file that OpenTofu may be locking too, so it is overwritten in place and never renamed over."""
 
+import errno
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -26,7 +27,14 @@ class StateFile:
     def _copy(self) -> Path:
         return Path(f"{files.real(self.path)}.pending")
 
+    @cached_property
+    def _is_special(self) -> bool:
+        """Such as /dev/null or a pipe, which can be read but can't keep a state."""
+        return files.is_special(self.path)
+
     def lock(self, info: LockInfo) -> None:
+        if self._is_special:
+            return
         files.make_folder(self.path.parent)
         while self._locked is None:
             created = not self.path.exists()
@@ -55,6 +63,8 @@ class StateFile:
 
     def check_lock(self) -> None:
         """Locking again restores a fallback record lock, which any close in this process drops."""
+        if self._is_special:
+            raise OSError(errno.EINVAL, "A state can be kept only in a regular file", str(self.path))
         if self._locked is not None and not (
             self._is_at_path(self._locked) and file_lock.try_lock(self._locked)
         ):
@@ -74,6 +84,8 @@ class StateFile:
             os.close(descriptor)
 
     def read(self) -> bytes | None:
+        if self._is_special:
+            return self.path.read_bytes() or None
         while True:
             before = self._stamp()
             data = files.read_if_present(self.path) if self._locked is None else files.read_all(self._locked)

@@ -8,7 +8,6 @@ from asyncengine.backends.session import load, open_session
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend
 from asyncengine.backends.tasks import call_store, closing, storage_error
 from asyncengine.errors import StateError
-from asyncengine.graph.cancellation import uninterrupted
 from asyncengine.state.model import State
 from asyncengine.state.recovery import Recovered
 
@@ -16,7 +15,7 @@ from asyncengine.state.recovery import Recovered
 async def list_workspaces(backend: Backend, directory: Path) -> list[str]:
     """The default one, then the others in order."""
     try:
-        names = await uninterrupted(backend._workspaces(directory))
+        names = await backend._workspaces(directory)
     except OSError as error:
         raise storage_error(error, repr(backend)) from error
     return [DEFAULT_WORKSPACE, *sorted(set(filter(is_workspace_name, names)) - {DEFAULT_WORKSPACE})]
