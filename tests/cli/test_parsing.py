@@ -55,6 +55,8 @@ def test_flags_follow_positionals_and_a_later_switch_overrides(folder):
         ("plan -var-file=absent", "absent"),
         ("plan -chdir=x", "before the command"),
         ("plan extra", "extra"),
+        ("plan -out=absent/plan", "its folder does not exist"),
+        ("validate other", "-chdir=other validate"),
         ("plan -target-file=/dev/null", "select everything"),
         ("destroy saved.plan", "saved.plan"),
         ("apply absent.plan", "absent.plan"),
@@ -93,6 +95,17 @@ def test_version_and_help_do_not_import_the_engine(tmp_path, words):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"asyncio", "pydantic", "rich", "lark", "structlog", "asyncengine.api"}
+
+
+def test_what_scripts_pass_for_the_default_is_taken(folder):
+    folder.write(ECHO)
+    folder.run("init", "-lockfile=")
+    folder.run("validate", ".")
+
+
+def test_an_unusable_data_folder_is_named(folder):
+    folder.write(ECHO)
+    assert "selected workspace" in folder.run("plan", TF_DATA_DIR="main.tf", status=1).stderr
 
 
 def test_version_gives_the_language_level(folder):

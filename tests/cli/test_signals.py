@@ -41,6 +41,7 @@ def test_no_file_is_forgotten_and_nothing_is_left_running(folder, plugin_mirror,
             "apply", "-auto-approve", "-parallelism=5", env={**folder.env, "TMPDIR": sockets}
         )
         wait_until((folder.path / "waiting").exists, apply)
+        wait_until(lambda: len(os.listdir(folder.path / "made")) >= 10, apply)
         apply.send_signal(getattr(signal, name))
         out, err = apply.communicate()
         assert apply.returncode == (-signal.SIGKILL if name == "SIGKILL" else 1), out + err

@@ -131,3 +131,53 @@ def test_get_installs_modules(folder):
     folder.run("validate", status=1)
     folder.run("get")
     folder.run("validate")
+
+
+def test_each_edit_keeps_a_backup_of_its_own(applied):
+    applied.run("state", "mv", "terraform_data.a", "terraform_data.c")
+    applied.run("state", "rm", "terraform_data.b")
+    applied.run("state", "rm", "-backup=-", "terraform_data.c")
+    backups = sorted(applied.path.glob("terraform.tfstate.*.backup"))
+    assert [applied.addresses(f"-state={each}") for each in backups] == [
+        BOTH,
+        ["terraform_data.b", "terraform_data.c"],
+    ]
+
+
+def test_rm_fails_only_if_nothing_matches(applied):
+    applied.run("state", "rm", "terraform_data.absent", status=1)
+    assert applied.run("state", "rm", "-dry-run", "terraform_data.absent").stdout == ""
+    done = applied.run("state", "rm", "terraform_data.absent", "terraform_data.b")
+    assert "nothing at terraform_data.absent" in done.stderr
+    assert applied.addresses() == ["terraform_data.a"]
+
+
+@pytest.mark.parametrize("words", ["plan -out", "apply -auto-approve -trace"])
+def test_no_output_file_replaces_a_state_or_a_configuration(applied, words):
+    applied.write(applied.run("state", "pull").stdout, "pulled")
+    for name in ("terraform.tfstate", "main.tf", "pulled"):
+        before = (applied.path / name).read_bytes()
+        assert "holds a state or a configuration" in applied.run(*words.split(), name, status=1).stderr
+        assert (applied.path / name).read_bytes() == before
+
+
+def test_a_plan_replaces_an_earlier_one_of_any_name(applied):
+    for _ in range(2):
+        applied.run("plan", "-out=plan.tfstate")
+
+
+def test_console_prints_types(applied):
+    typed = 'type(sensitive("x"))\ntype({a = [1], b = tolist([{}]), c = toset([true])})\ntype((1) + (2))\n'
+    assert applied.run("console", input=typed).stdout.splitlines() == [
+        "string",
+        "object({",
+        "    a: tuple([",
+        "        number,",
+        "    ]),",
+        "    b: list(",
+        "        object({}),",
+        "    ),",
+        "    c: set(bool),",
+        "})",
+        "number",
+    ]

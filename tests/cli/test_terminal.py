@@ -130,8 +130,9 @@ def test_recover_folds_the_journal_of_a_killed_apply(gated):
     assert json.loads((gated.path / "terraform.tfstate").read_text())["resources"][0]["name"] == "first"
 
 
-def test_output_that_cannot_be_written_is_a_failure(folder):
+@pytest.mark.parametrize("words", ["show -json", "version", "-help"])
+def test_output_that_cannot_be_written_is_a_failure(folder, words):
     with open("/dev/full", "w") as full:
-        process = folder.start("show", "-json", stdout=full)
+        process = folder.start(*words.split(), stdout=full)
     assert process.wait(PATIENCE) == 1
-    assert "cannot write the output" in process.stderr.read()
+    assert process.stderr.read() == "Error: cannot write the output: No space left on device.\n"

@@ -1,13 +1,20 @@
 """The operations that change the state, and no real object."""
 
+import os
+import time
 from collections.abc import Callable
 from typing import TypeVar
+
+from anyio import to_thread
 
 from asyncengine.addresses import Mode, ObjectAddress, parse_instance
 from asyncengine.api.inspecting import snapshot
 from asyncengine.api.operation import Operation
 from asyncengine.api.planning import prepare
 from asyncengine.api.results import State
+from asyncengine.backends.local import LocalBackend, with_state_files
+from asyncengine.backends.locking import open_store
+from asyncengine.backends.store import Backend
 from asyncengine.errors import ConfigurationError, StateError
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.planner import prepare_walk
@@ -17,15 +24,40 @@ T = TypeVar("T")
 
 
 async def edit(
-    operation: Operation, name: str, change: Callable[[model.State], T], *, dry_run: bool = False
+    operation: Operation,
+    name: str,
+    change: Callable[[model.State], T],
+    *,
+    dry_run: bool = False,
+    backend: Backend | None = None,
 ) -> T:
     """Lets `change` work on a copy of the state, under the lock, and stores that unless it raises."""
-    async with operation.session(name, write=not dry_run) as session:
+    async with operation.session(name, write=not dry_run, backend=backend) as session:
         state = session.state.copy()
         result = change(state)
         if not dry_run:
             await session.replace(state)
         return result
+
+
+async def surgery_backend(operation: Operation, state: str | None, backup: str | None) -> Backend:
+    """For `state mv` and `state rm`. A file is edited whatever the backend, as after a `state pull`.
+
+    Each edit keeps a backup of its own, since they come in series and nothing else can undo them.
+    """
+    backend = LocalBackend(state=state, backup=backup or None) if state else (await operation.backend())[0]
+    if backup or not isinstance(backend, LocalBackend):
+        return backend
+    location = open_store(backend, operation.settings.name, operation.directory).location
+    dated = await to_thread.run_sync(_unused_backup, location)
+    return with_state_files(backend, state=state, state_out=None, backup=dated)
+
+
+def _unused_backup(location: str) -> str:
+    stamp = int(time.time())
+    while os.path.lexists(path := f"{location}.{stamp}.backup"):
+        stamp += 1
+    return os.path.abspath(path)
 
 
 async def import_resource(operation: Operation, text: str, import_id: str) -> State:

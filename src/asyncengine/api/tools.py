@@ -11,9 +11,8 @@ from asyncengine.api import inspecting, state_editing
 from asyncengine.api.operation import Operation
 from asyncengine.api.workspace import DEFAULT_PARALLELISM, Workspace
 from asyncengine.backends import workspaces
-from asyncengine.backends.local import LocalBackend, with_state_files
 from asyncengine.backends.store import Backend
-from asyncengine.diagnostics import Diagnostic
+from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import StateError
 from asyncengine.hooks.events import InstallEvent
 from asyncengine.operations import state_edits
@@ -106,12 +105,31 @@ class Tools:
         schemas = await self.schemas(replace(state, objects={address: stored}))
         return address, stored, schemas.get((stored.provider.source, resource.mode, resource.type))
 
-    async def _edit(self, name: str, change: Callable[[State], T], *, dry_run: bool = False) -> T:
-        return await self._do(lambda operation: state_editing.edit(operation, name, change, dry_run=dry_run))
+    async def _edited_backend(self, operation: Operation) -> Backend:
+        files = self._settings.command_line
+        return await state_editing.surgery_backend(operation, files.state, files.backup)
+
+    async def _edit(self, name: str, change: Callable[[State], T], *, dry_run: bool) -> T:
+        async def work(operation: Operation) -> T:
+            backend = await self._edited_backend(operation)
+            return await state_editing.edit(operation, name, change, dry_run=dry_run, backend=backend)
+
+        return await self._do(work)
 
     async def remove(self, addresses: Sequence[str], *, dry_run: bool) -> list[InstanceAddress]:
+        """An address that matches nothing is only a warning, unless nothing at all would be removed."""
         targets = [parse_target(each) for each in addresses]
-        return await self._edit("state-rm", lambda state: state_edits.remove(state, targets), dry_run=dry_run)
+
+        def change(state: State) -> list[InstanceAddress]:
+            found = {each: any(each.contains(at.instance) for at in state.objects) for each in targets}
+            present = [each for each in targets if found[each]]
+            if not (present or dry_run):
+                return state_edits.remove(state, targets)
+            absent = (each for each in targets if not found[each])
+            self._warn(warning("No such object", f"The state holds nothing at {each}.") for each in absent)
+            return state_edits.remove(state, present)
+
+        return await self._edit("state-rm", change, dry_run=dry_run)
 
     async def move(
         self, source: str, destination: str, *, dry_run: bool, into: str | None, backup: str | None
@@ -119,15 +137,16 @@ class Tools:
         """`into` is another state file to move them to, and `backup` is that file's."""
         old, new = parse_target(source), parse_target(destination)
         directory, own = self._settings.directory, self._settings.command_line.state
-        if into is None or (own and (directory / own).resolve() == (directory / into).resolve()):
+        if not into or (own and (directory / own).resolve() == (directory / into).resolve()):
             return await self._edit(
                 "state-mv", lambda state: state_edits.move(state, old, new), dry_run=dry_run
             )
-        other = with_state_files(LocalBackend(), state=into, state_out=None, backup=backup)
 
         async def work(operation: Operation) -> Moves:
+            edited = await self._edited_backend(operation)
+            other = await state_editing.surgery_backend(operation, into, backup)
             async with (
-                operation.session("state-mv", write=not dry_run) as giver,
+                operation.session("state-mv", write=not dry_run, backend=edited) as giver,
                 operation.session("state-mv", write=not dry_run, backend=other) as taker,
             ):
                 if giver.location == taker.location:
@@ -144,12 +163,12 @@ class Tools:
 
     async def set_tainted(self, text: str, *, tainted: bool, allow_missing: bool) -> bool:
         address = parse_instance(text)
-        return await self._edit(
-            "taint" if tainted else "untaint",
-            lambda state: state_edits.set_tainted(
-                state, address, tainted=tainted, allow_missing=allow_missing
-            ),
-        )
+
+        def change(state: State) -> bool:
+            return state_edits.set_tainted(state, address, tainted=tainted, allow_missing=allow_missing)
+
+        name = "taint" if tainted else "untaint"
+        return await self._do(lambda operation: state_editing.edit(operation, name, change))
 
     async def import_resource(self, address: str, import_id: str, *, parallelism: int) -> None:
         state = await self._do(
@@ -185,6 +204,9 @@ class Tools:
                 return await action(backend)
 
         return await self._do(work)
+
+    async def has_backend_block(self) -> bool:
+        return (await self._do(lambda operation: operation.root_module())).backend is not None
 
     async def workspaces(self) -> list[str]:
         return await self._on_backend(

@@ -62,9 +62,13 @@ def run(words: Sequence[str]) -> int:
             return _main(_tree(with_flags=True), [], "asyncengine")
         return _dispatch(list(words))
     except typer.TyperException as error:
-        with suppress(OSError):
-            print(f"Error: {error.format_message()}", file=sys.stderr)
-        return 1
+        problem = error.format_message()
+    except OSError as error:  # from help, version or completion, which print for themselves
+        problem = f"{error.filename or 'cannot write the output'}: {error.strerror}."
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at the exit would fail again
+    with suppress(OSError):
+        print(f"Error: {problem}", file=sys.stderr)
+    return 1
 
 
 def _dispatch(words: list[str]) -> int:

@@ -13,11 +13,18 @@ from anyio import to_thread
 from asyncengine.api.tools import Evaluate
 from asyncengine.cli.invocation import Invocation
 from asyncengine.cli.terminal import STDIN, STDOUT, modes_restored
+from asyncengine.cli.type_text import render_type
+from asyncengine.diagnostics import SourceFile
 from asyncengine.errors import AsyncEngineError
+from asyncengine.syntax.api import parse_expression
+from asyncengine.syntax.nodes import Call
 from asyncengine.views.value_text import render_value
 
 ReadLine = Callable[[str], Awaitable[str | None]]
-_HELP = 'Type an expression to see its value. It goes on while a bracket is open. "exit" or Ctrl-D leaves.'
+_HELP = (
+    "Type an expression to see its value, or type(EXPRESSION) to see its type. "
+    'It goes on while a bracket is open. "exit" or Ctrl-D leaves.'
+)
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|#.*|//.*')
 
 
@@ -43,8 +50,18 @@ async def converse(cli: Invocation, evaluate: Evaluate) -> None:
 async def _answer(cli: Invocation, evaluate: Evaluate, text: str) -> None:
     if text == "help":
         cli.view.say(_HELP)
+    elif argument := await to_thread.run_sync(_type_argument, text):
+        cli.write(render_type((await evaluate(argument)).type) + "\n")
     elif text:
         cli.write(render_value(await evaluate(text)) + "\n")
+
+
+def _type_argument(text: str) -> str | None:
+    """`type(...)` exists only here, and only around a whole entry."""
+    node = parse_expression(SourceFile("<expression>", text)) if text.startswith("type") else None
+    if isinstance(node, Call) and (node.name, len(node.arguments), node.expand_last) == ("type", 1, False):
+        return f"({text[node.arguments[0].range.start : node.arguments[0].range.end]}\n)"
+    return None
 
 
 async def _entry(read_line: ReadLine) -> str | None:

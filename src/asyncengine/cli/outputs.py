@@ -1,11 +1,15 @@
 """Files that a command writes once its work is done."""
 
 import os
+import re
 from pathlib import Path
 
 from anyio import to_thread
 
 from asyncengine.errors import ConfigurationError
+from asyncengine.plans.file import is_plan_file
+
+_PRECIOUS_NAME = re.compile(r"\.(tfstate|(tf|tofu|tfvars)(\.json)?)$")
 
 
 async def check_writable(*paths: Path) -> None:
@@ -25,9 +29,25 @@ async def write_text(path: Path, text: str) -> None:
 def _obstacle(path: Path) -> str | None:
     if os.path.isdir(path):
         return "it is a folder"
+    if _is_precious(path):
+        return "it holds a state or a configuration"
     if not os.path.isdir(path.parent):
         return "its folder does not exist"
     return None if os.access(path if os.path.exists(path) else path.parent, os.W_OK) else "permission denied"
+
+
+def _is_precious(path: Path) -> bool:
+    """A slip of the tab key must not cost the state. An earlier plan may have any name."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except OSError:
+        return False
+    if not head or is_plan_file(head):
+        return False
+    return bool(_PRECIOUS_NAME.search(path.name)) or (b'"serial"' in head and b'"lineage"' in head)
 
 
 def _unwritable(path: Path, problem: str) -> ConfigurationError:

@@ -1,6 +1,7 @@
 """Which workspace a folder has selected, recorded where OpenTofu records it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from asyncengine.errors import ConfigurationError
@@ -17,6 +18,8 @@ def selected_workspace(directory: Path) -> str:
         return _record(directory).read_text("utf-8-sig", "replace").strip() or "default"
     except FileNotFoundError:
         return "default"
+    except OSError as error:
+        raise _unusable(directory, error) from None
 
 
 def check_selectable(name: str) -> None:
@@ -28,8 +31,18 @@ def check_selectable(name: str) -> None:
 
 def select_workspace(directory: Path, name: str) -> None:
     record = _record(directory)
-    record.parent.mkdir(parents=True, exist_ok=True)
     # A run that read a half-written record would take it for the default workspace.
     draft = record.with_name(f"environment.{os.getpid()}")
-    draft.write_text(name, "utf-8")
-    draft.replace(record)
+    try:
+        record.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(name, "utf-8")
+        draft.replace(record)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise _unusable(directory, error) from None
+
+
+def _unusable(directory: Path, error: OSError) -> ConfigurationError:
+    detail = f"{_record(directory)}: {error.strerror}."
+    return ConfigurationError.of("Cannot use the record of the selected workspace", detail)

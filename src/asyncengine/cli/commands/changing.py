@@ -28,6 +28,10 @@ async def plan(
     detailed_exitcode: Annotated[bool, Flag("Exit with 2 if there are changes.")] = False,
 ) -> int:
     """Show what an apply would change."""
+    from asyncengine.cli.outputs import check_writable
+
+    if out:
+        await check_writable(cli.path(out))
     made = await cli.workspace.plan(parallelism=cli.options.parallelism, **await plan_arguments(cli))
     cli.view.plan(made._data)
     _warn(cli, made)
@@ -201,6 +205,6 @@ def _conclude(cli: "Invocation", result: "ApplyResult | None", operation: str) -
         return 1
     cli.view.diagnostics(result.warnings)
     cli.view.applied(result, operation)
-    if operation != "destroy" or cli.options.json:
+    if operation != "destroy":
         cli.view.outputs(result)
     return 0

@@ -15,12 +15,17 @@ _NO_TESTS = {"-test-directory": "Test files are not read."}
 
 @command("validate", ["json"], refused=_NO_TESTS)
 async def validate(
-    cli: "Invocation", *, no_tests: Annotated[bool, Flag("Skip test files, as is always done.")] = False
+    cli: "Invocation",
+    folder: Annotated[str, typer.Argument(metavar="[.]")] = ".",
+    *,
+    no_tests: Annotated[bool, Flag("Skip test files, as is always done.")] = False,
 ) -> int:
     """Check the configuration, without values or state."""
     from asyncengine.errors import AsyncEngineError
     from asyncengine.views.diagnostics import diagnostic_to_json
 
+    if cli.path(folder).resolve() != cli.options.directory:
+        raise UsageError(f"Another folder is not supported here. Use: asyncengine -chdir={folder} validate")
     try:
         diagnostics = await cli.workspace.validate()
     except AsyncEngineError as error:

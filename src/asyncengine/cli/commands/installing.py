@@ -1,5 +1,6 @@
 """init and get."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     from asyncengine.cli.invocation import Invocation
 
 _NO_TESTS = "Test files are not read."
+
+
+def _lockfile_mode(text: str) -> str:
+    return text and one_of("readonly")(text)  # Scripts write -lockfile="$MODE".
 
 
 @command(
@@ -24,9 +29,7 @@ async def init(
     upgrade: Annotated[bool, Flag("Take the newest versions that the constraints allow.")] = False,
     get: Annotated[bool, Flag("Download modules.")] = True,
     plugin_dir: Annotated[Sequence[str], Flag("Take providers only from here.", "DIR")] = (),
-    lockfile: Annotated[
-        str, Flag("Fail rather than change the lock file.", "readonly", one_of("readonly"))
-    ] = "",
+    lockfile: Annotated[str, Flag("Fail rather than change the lock file.", "readonly", _lockfile_mode)] = "",
     backend: Annotated[bool, Flag("Set up the backend.")] = True,
     backend_config: Annotated[Sequence[str], Flag("Add to the backend block.", "FILE|KEY=VALUE")] = (),
     reconfigure: Annotated[bool, Flag("Take a changed backend, and copy no state.")] = False,
@@ -46,7 +49,29 @@ async def init(
         force_copy=force_copy,
     )
     cli.view.diagnostics(warnings)
-    cli.view.say("asyncengine has been successfully initialized!")
+    if backend and cli.workspace.name != "default" and await cli.tools.has_backend_block():
+        await _check_selection(cli)
+    cli.view.say("asyncengine has been successfully initialized!", "output")
+
+
+async def _check_selection(cli: "Invocation") -> None:
+    """In a workspace that the backend lacks, the next plan would create everything again."""
+    from asyncengine.cli.selection import select_workspace
+    from asyncengine.diagnostics import did_you_mean, warning
+    from asyncengine.errors import StateError
+
+    name, names = cli.workspace.name, await cli.tools.workspaces()
+    if name in names:
+        return
+    missing = f'The backend has no workspace "{name}"'
+    if len(names) > 1:
+        advice = f'Use "workspace select" or "workspace new".{did_you_mean(name, names)}'
+        raise StateError.of(missing, advice)
+    if os.environ.get("TF_WORKSPACE"):
+        cli.view.diagnostics([warning(missing, "TF_WORKSPACE selects it, so it starts empty.")])
+    else:
+        select_workspace(cli.options.directory, "default")
+        cli.view.diagnostics([warning(missing, 'Its only one, "default", is now selected.')])
 
 
 @command("get", ["json"], streams=True, refused={"-test-directory": _NO_TESTS})
