@@ -8,6 +8,7 @@ from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
 from asyncengine.backends.session import Session
 from asyncengine.errors import ConfigurationError, PlanError
+from asyncengine.operations.applying.applier import require_order
 from asyncengine.operations.planning.options import PlanOptions
 from asyncengine.operations.planning.planner import make_plan
 from asyncengine.plans.model import PlanMode
@@ -81,7 +82,9 @@ async def plan(operation: Operation, options: PlanOptions) -> Plan:
     variables = await prepare(operation, options)
     backend, saved = await operation.backend()
     async with operation.session("OperationTypePlan", write=False, backend=backend) as session:
-        return await plan_in(operation, session, variables, options, saved)
+        made = await plan_in(operation, session, variables, options, saved)
+    await require_order(operation.runtime, made._data)
+    return made
 
 
 def require_own_plan(operation: Operation, plan: Plan) -> None:

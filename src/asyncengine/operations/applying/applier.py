@@ -46,6 +46,13 @@ class Outcome:
         return tuple(str(address) for address, found in self.fates.items() if found == fate)
 
 
+async def require_order(runtime: Runtime, plan: PlanData) -> None:
+    """Refuses a plan that no apply could carry out. Without a delete, its order is the blueprint's."""
+    deletes = (each.action is Action.DELETE or each.action.replaces for each in plan.changes)
+    if await off_loop(len(plan.changes), any, deletes):
+        await to_thread.run_sync(ApplyGraph, await runtime.blueprint(plan.configuration), plan)
+
+
 async def apply_plan(
     runtime: Runtime, plan: PlanData, variables: Mapping[str, Value], session: Session, outcome: Outcome
 ) -> None:
