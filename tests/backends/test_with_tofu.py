@@ -8,6 +8,7 @@ import pytest
 
 from asyncengine.backends import LocalBackend
 from asyncengine.backends.settings import block_hash, checked_settings
+from asyncengine.backends.workspaces import list_workspaces
 from asyncengine.errors import LockError, StateError
 from tests.support.crashing import CrashingBackend
 from tests.support.servers import wait_until
@@ -99,6 +100,18 @@ async def test_we_use_a_folder_that_tofu_initialized(tofu, place, tmp_path):
     after = await read(backend, tmp_path, workspace)
     assert names(after) == ["a"]
     assert after.state.lineage
+
+
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+async def test_a_key_that_starts_with_a_dot_names_the_objects_of_tofu(tofu, place, tmp_path):
+    place.settings["key"] = "./main.tfstate"
+    env = tofu_env(tmp_path, **place.env)
+    write_configuration(tmp_path, "s3", place.settings, ["a"])
+    run_tofu(tofu, tmp_path, env, "init")
+    for workspace in ("default", "blue"):
+        run_tofu(tofu, tmp_path, {**env, "TF_WORKSPACE": workspace}, "apply", "-auto-approve")
+        assert names(await read(place.backend(), tmp_path, workspace)) == ["a"]
+    assert await list_workspaces(place.backend(), tmp_path) == ["default", "blue"]
 
 
 @pytest.mark.parametrize("place", ["s3"], indirect=True)

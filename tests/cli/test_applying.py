@@ -93,6 +93,14 @@ def test_a_saved_plan_refuses_options_that_it_would_not_obey(folder):
     folder.run("apply", "-refresh=true", "saved")
 
 
+def test_a_replacement_is_not_announced_with_the_old_id(folder):
+    folder.write(ONE)
+    folder.run("apply", "-auto-approve")
+    events = folder.events("apply", "-auto-approve", "-replace=terraform_data.a")
+    starts = [each["hook"] for each in events if each["type"] == "apply_start"]
+    assert [(each["action"], "id_value" in each) for each in starts] == [("delete", True), ("create", False)]
+
+
 def shape(value):
     return {name: shape(each) for name, each in value.items()} if isinstance(value, dict) else type(value)
 

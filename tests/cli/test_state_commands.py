@@ -144,6 +144,12 @@ def test_each_edit_keeps_a_backup_of_its_own(applied):
     ]
 
 
+def test_the_state_cannot_be_its_own_backup(applied):
+    done = applied.run("destroy", "-auto-approve", "-backup=./terraform.tfstate", status=1)
+    assert "is the state itself" in done.stderr
+    assert applied.addresses() == BOTH
+
+
 def test_rm_fails_only_if_nothing_matches(applied):
     applied.run("state", "rm", "terraform_data.absent", status=1)
     assert applied.run("state", "rm", "-dry-run", "terraform_data.absent").stdout == ""

@@ -11,6 +11,7 @@ from asyncengine.api import inspecting, state_editing
 from asyncengine.api.operation import Operation
 from asyncengine.api.workspace import DEFAULT_PARALLELISM, Workspace
 from asyncengine.backends import workspaces
+from asyncengine.backends.local import LocalBackend
 from asyncengine.backends.store import Backend
 from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import StateError
@@ -72,8 +73,10 @@ class Tools:
         return await self._stored() or State()
 
     async def pull(self) -> str:
-        """Empty if there is no state yet."""
+        """Before the first apply, as with OpenTofu: nothing for a file, and otherwise an empty state."""
         state = await self._stored()
+        if state is None and not isinstance((await self._do(Operation.backend))[0], LocalBackend):
+            state = State()
         return "" if state is None else (await to_thread.run_sync(encode_state, state)).decode()
 
     async def push(self, state: State, *, force: bool) -> None:

@@ -12,7 +12,7 @@ from asyncengine.backends import files
 from asyncengine.backends.journal_files import JournalFiles
 from asyncengine.backends.state_file import StateFile
 from asyncengine.backends.store import DEFAULT_WORKSPACE, Backend, LockHeldError, LockInfo, Store, not_locked
-from asyncengine.errors import ConfigurationError, LockError
+from asyncengine.errors import ConfigurationError, LockError, StateError
 from asyncengine.state.model import StoredJournal
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +66,8 @@ def with_state_files(
     if not (state or state_out or backup):
         return backend
     if not isinstance(backend, LocalBackend):
+        if backup == "-" and not (state or state_out):
+            return backend  # It keeps no backup anyway.
         raise ConfigurationError.of(
             "Unsupported option", "-state, -state-out and -backup work only with the local backend."
         )
@@ -130,6 +132,8 @@ class LocalStore(Store):
         return await to_thread.run_sync(self._read_journals)
 
     def _read_journals(self) -> list[StoredJournal]:
+        if self._backup and files.real(self._backup) == files.real(self._target.path):
+            raise StateError.of("Invalid backup", f"{self._backup} is the state itself.")
         self.writes_elsewhere = files.real(self._source.path) != files.real(self._target.path)
         if not self.writes_elsewhere:
             self._source = self._target

@@ -1,6 +1,5 @@
 """Opens a workspace's store, and waits for its lock."""
 
-import asyncio
 import re
 from pathlib import Path
 from typing import Final
@@ -8,6 +7,7 @@ from typing import Final
 import anyio
 from anyio import to_thread
 
+from asyncengine.backends.patience import unless_silent
 from asyncengine.backends.store import Backend, LockHeldError, LockInfo, Store
 from asyncengine.backends.tasks import call_store
 from asyncengine.errors import ConfigurationError, LockError
@@ -15,8 +15,6 @@ from asyncengine.graph.stop import StopContext
 
 _FIRST_PAUSE: Final = 0.05
 _LONGEST_PAUSE: Final = 2.0
-# After an abort. Storage that works answers within this, and its lock is then released as usual.
-LAST_CHANCE_SECONDS = 3.0
 # What a URL's path segment holds without escaping. The name becomes part of paths and keys.
 _WORKSPACE_NAME = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._~$&+:=@-]{1,255}")
 
@@ -52,18 +50,9 @@ async def acquire(store: Store, operation: str, timeout: float, stop: StopContex
 
 
 async def _lock_unless_aborted(store: Store, info: LockInfo, stop: StopContext) -> None:
-    async def give_up() -> None:
-        await stop.wait_for_abort()
-        scope.deadline = anyio.current_time() + LAST_CHANCE_SECONDS
-
-    with anyio.CancelScope() as scope:
-        watcher = asyncio.create_task(give_up())
-        try:
-            return await store.lock(info)
-        finally:
-            watcher.cancel()
-    raise LockError.of(
+    unanswered = LockError.of(
         "The request for the lock got no answer",
         f"The run was aborted while it waited for {store.location}. "
         f'If that stays locked, run "asyncengine force-unlock {info.id}".',
     )
+    await unless_silent(lambda: store.lock(info), after=stop.wait_for_abort, otherwise=unanswered)

@@ -23,9 +23,9 @@ async def occupied_workspaces(backend: Backend, directory: Path) -> list[str]:
     return [name for name in names if await _is_occupied(backend, name, directory)]
 
 
-async def _is_occupied(backend: Backend, name: str, directory: Path) -> bool:
+async def _is_occupied(backend: Backend, name: str, directory: Path, stop: StopContext | None = None) -> bool:
     async with open_session(
-        backend, name, directory=directory, operation="read", write=False, lock=False
+        backend, name, directory=directory, operation="read", write=False, lock=False, stop=stop
     ) as held:
         return bool(held.state.objects or held.state.outputs or held.doubts or held.unfitting_journals)
 
@@ -37,7 +37,7 @@ class Migration:
     directory: Path
     lock: bool = True
     lock_timeout: float = 0
-    stop: StopContext | None = None
+    stop: StopContext = field(default_factory=StopContext)
     _copied: dict[str, str] = field(default_factory=dict, init=False)  # fingerprints, by workspace
 
     async def moves(self, name: str) -> bool:
@@ -47,11 +47,13 @@ class Migration:
 
     async def run(self, confirm: Confirm | None, *, empty_source: bool) -> list[str]:
         """With `empty_source`, what was copied is left only in a backup, so that nobody copies it again."""
-        names = [
-            name for name in await list_workspaces(self.source, self.directory) if await self.moves(name)
+        async with self.stop.unless_stopped():
+            known = await list_workspaces(self.source, self.directory)
+            present = await list_workspaces(self.target, self.directory)
+        names = [name for name in known if await self.moves(name)]
+        occupied = [
+            name for name in names if await _is_occupied(self.source, name, self.directory, self.stop)
         ]
-        occupied = [name for name in names if await _is_occupied(self.source, name, self.directory)]
-        present = await list_workspaces(self.target, self.directory)
         empty = [name for name in names if name not in {*occupied, *present, DEFAULT_WORKSPACE}]
         if not occupied and (empty_source or not empty):
             return []
@@ -65,7 +67,7 @@ class Migration:
         return [message for lines in messages for message in lines]
 
     async def _question(self, names: list[str]) -> str:
-        taken = [name for name in names if await _is_occupied(self.target, name, self.directory)]
+        taken = [name for name in names if await _is_occupied(self.target, name, self.directory, self.stop)]
         loss = f" That overwrites the state that it has for {_listed(taken)}." if taken else ""
         return f"Copy the state of {_listed(names)} to the new backend?{loss}"
 

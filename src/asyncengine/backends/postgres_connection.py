@@ -40,7 +40,10 @@ def connection_options(conn_str: str, env: Mapping[str, str]) -> dict[str, Any]:
         given = conninfo_to_dict(conn_str)
     except psycopg.Error:
         # libpq's message would quote the text, which may hold a password.
-        raise invalid('"conn_str" is neither a postgres:// URL nor a list of libpq\'s KEY=VALUE.') from None
+        raise invalid(
+            '"conn_str" is neither a postgres:// URL nor a list of libpq\'s KEY=VALUE. '
+            'A setting of the server, such as search_path, goes in "options".'
+        ) from None
     options: dict[str, Any] = {}
     passed = {}
     for option in psycopg.pq.Conninfo.get_defaults():

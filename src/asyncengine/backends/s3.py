@@ -84,7 +84,7 @@ def _gather_role(settings: Settings) -> None:
         raise invalid('Give the role either in "assume_role", or as "role_arn" and its companions.')
     if seconds := role.pop("duration_seconds", None):
         role["duration"] = f"{seconds}s"
-    if "role_arn" in role:  # Modules pass an empty one for "no role", whatever the other settings are.
+    if role:
         settings["assume_role"] = role
 
 
@@ -93,8 +93,8 @@ def _check(settings: Settings) -> None:
         if not settings.get(name):
             raise invalid(f'The s3 backend needs "{name}"{", or AWS_REGION" if name == "region" else ""}.')
     for name in ("key", "workspace_key_prefix"):
-        if settings[name] and {"", ".", ".."} & set(settings[name].split("/")):
-            raise invalid(f'"{name}" can\'t start or end with "/", or hold "//", "./" or "../".')
+        if settings[name] and {"", ".."} & set(settings[name].split("/")):
+            raise invalid(f'"{name}" can\'t start or end with "/", or hold "//" or "../".')
     for first, second in (
         ("kms_key_id", "sse_customer_key"),
         ("allowed_account_ids", "forbidden_account_ids"),
@@ -107,7 +107,7 @@ def _check(settings: Settings) -> None:
         if len(settings.get(name, ())) > 1:
             raise invalid(f'More than one file in "{name}" is not supported.')
     if "assume_role" in settings and not settings["assume_role"].get("role_arn"):
-        raise invalid('"assume_role" needs "role_arn".')
+        raise invalid('A role to assume needs "role_arn".')
     if "sse_customer_key" in settings and not _is_aes_key(settings["sse_customer_key"]):
         raise invalid('"sse_customer_key" must be 32 bytes in base64.')
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from posixpath import normpath
 from typing import Final, TypeVar, TypeVarTuple
 
 from anyio import get_cancelled_exc_class
@@ -39,10 +40,11 @@ _DIGEST_ATTEMPTS: Final = 4
 
 class S3Store(Store):
     def __init__(self, clients: Clients, settings: Settings, workspace: str) -> None:
-        prefix = settings["workspace_key_prefix"]
+        prefix = normpath(settings["workspace_key_prefix"])
         self._settings = settings
-        self._workspace_prefix = f"{prefix}/" if prefix else ""
-        in_workspace = f"{self._workspace_prefix}{workspace}/{settings['key']}"
+        self._workspace_prefix = "" if prefix == "." else f"{prefix}/"
+        # OpenTofu drops any "./" from these keys, but not from the default workspace's.
+        in_workspace = normpath(f"{self._workspace_prefix}{workspace}/{settings['key']}")
         self._key = settings["key"] if workspace == DEFAULT_WORKSPACE else in_workspace
         self._path = f"{settings['bucket']}/{self._key}"
         self.location = f"s3://{self._path}"
@@ -65,7 +67,7 @@ class S3Store(Store):
     async def workspaces(self) -> list[str]:
         keys = await self._run(self._workspace_keys)
         parts = [key.removeprefix(self._workspace_prefix).partition("/") for key in keys]
-        key = self._settings["key"]
+        key = normpath(self._settings["key"])
         return [name for name, _, rest in parts if rest == key or rest.startswith(f"{key}.journal/")]
 
     def _workspace_keys(self) -> list[str]:

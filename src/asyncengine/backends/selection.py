@@ -88,7 +88,8 @@ async def init_backend(
     new = await _new_record(block, scope, old, overrides, directory) if block else None
     messages = [] if block or not overrides else ["-backend-config has no effect without a backend block."]
     target = _backend(new.type, new.settings, env, block) if new else LocalBackend()
-    async with (stop or StopContext()).unless_stopped():
+    stop = stop or StopContext()
+    async with stop.unless_stopped():
         await list_workspaces(target, directory)  # shows now that it can be reached
     unchanged = _is_same_backend(old, new) if old and new else old is new
     if not unchanged:

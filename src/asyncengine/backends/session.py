@@ -9,15 +9,16 @@ from anyio import to_thread
 
 from asyncengine.addresses import ObjectAddress
 from asyncengine.backends.locking import acquire, open_store
+from asyncengine.backends.patience import unless_silent
 from asyncengine.backends.rescue import rescue
 from asyncengine.backends.store import Backend, Store
 from asyncengine.backends.tasks import call_store, closing
 from asyncengine.backends.writer import Writer
 from asyncengine.errors import StateError
 from asyncengine.graph.cancellation import uninterrupted
-from asyncengine.graph.stop import StopContext
+from asyncengine.graph.stop import StopContext, Stopped
 from asyncengine.state.journal import Begin, Cancel, Settle, Update, as_doubts
-from asyncengine.state.model import Doubt, State, Updates
+from asyncengine.state.model import Doubt, State, StoredJournal, Updates
 from asyncengine.state.recovery import Recovered, recover
 
 
@@ -141,12 +142,12 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """However the block is left, the state is saved (if `write`) and unlocked.
 
-    Raises `Stopped` if a stop is requested while it waits for the lock.
+    Raises `Stopped` if a stop is requested while it waits for the lock, or for storage that stays silent.
     """
     async with closing(open_store(backend, workspace, directory)) as store:
         if lock:
             await acquire(store, operation, lock_timeout, stop)
-        session = Session(store, await load(store), write=write)
+        session = Session(store, await load(store, stop), write=write)
         try:
             yield session
         finally:
@@ -154,16 +155,19 @@ async def open_session(
                 await uninterrupted(session._close(directory))
 
 
-async def load(store: Store) -> Recovered:
-    recovered = await _load_once(store)
+async def load(store: Store, stop: StopContext | None = None) -> Recovered:
+    stop = stop or StopContext()
+    recovered = await _load_once(store, stop)
     # Without the lock, a journal also looks unfitting if a run folded it in between the two reads.
-    return await _load_once(store) if recovered.unfitting else recovered
+    return await _load_once(store, stop) if recovered.unfitting else recovered
 
 
-async def _load_once(store: Store) -> Recovered:
-    # Journals first: if a live run saves in between, the state that is read holds what they held.
-    journals = await call_store(store, store.read_journals())
-    data = await call_store(store, store.read_state())
+async def _load_once(store: Store, stop: StopContext) -> Recovered:
+    async def read() -> tuple[list[StoredJournal], bytes | None]:
+        # Journals first: if a live run saves in between, the state that is read holds what they held.
+        return await store.read_journals(), await store.read_state()
+
+    journals, data = await call_store(store, unless_silent(read, after=stop.wait, otherwise=Stopped()))
     return await to_thread.run_sync(recover, data, store.location, journals)
 
 

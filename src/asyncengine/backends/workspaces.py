@@ -77,7 +77,10 @@ def _check_empty(name: str, recovered: Recovered) -> None:
 
 async def force_unlock(backend: Backend, directory: Path, workspace: str, lock_id: str) -> None:
     async with closing(open_store(backend, workspace, directory)) as store:
-        await call_store(store, store.force_unlock(lock_id))
+        try:
+            await store.force_unlock(lock_id)
+        except OSError as error:
+            raise storage_error(error, store.location) from error
 
 
 async def discard_unfitting_journals(

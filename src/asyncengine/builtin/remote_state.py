@@ -28,7 +28,13 @@ async def read(host: Host, config: Value) -> Value:
     workspace = config.data["workspace"].data or "default"
     outputs = _entries(config, "defaults")
     async with open_session(
-        backend, workspace, directory=host.directory, operation="read", write=False, lock=False
+        backend,
+        workspace,
+        directory=host.directory,
+        operation="read",
+        write=False,
+        lock=False,
+        stop=host.stop,
     ) as session:
         if not session.exists:
             raise StateError.of(

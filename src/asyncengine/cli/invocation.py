@@ -102,7 +102,7 @@ class Invocation(Input):
 
     async def ask(self, question: Question) -> str | None:
         if question.name == "migrate-state":
-            return "yes" if await self.confirm(question.description) else "no"
+            return await self._prompt(question.description, '  Answer "yes", or "no" to copy nothing.\n')
         lines = "".join(f"  {printable(line)}\n" for line in question.description.splitlines())
         return await self._prompt(question.name, lines, secret=question.secret)
 

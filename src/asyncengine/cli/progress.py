@@ -136,7 +136,7 @@ class Progress(Hook):
             fields = {"resource": resource_json(change.address), "action": action_name(change.action)}
         step = self._running[label] = Step(label, change.action, fields, monotonic())
         if not self._on_screen:
-            identity = _identity(event, "before")
+            identity = {} if step.action is Action.CREATE else _identity(event, "before")
             self._tell(
                 label, f"{_WORDS[step.action][0]}...{_suffix(identity)}", "apply_start", fields, **identity
             )
