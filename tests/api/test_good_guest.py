@@ -1,13 +1,16 @@
 import asyncio
+import io
 import itertools
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from blockbuster import BlockingError
 
 from asyncengine import Hook
 from asyncengine.graph.sharing import SLOT_UNITS, UNITS_PER_TURN, LoopShare, Stage
+from tests.support.blocking import blockbuster_ctx
 
 EVERYTHING = """
 terraform {
@@ -136,3 +139,12 @@ def test_a_share_serves_in_order_skips_the_cancelled_and_outlives_its_loop():
         return served
 
     assert asyncio.run(compete()) == asyncio.run(compete()) == [0, 1, 2, 4]
+
+
+@pytest.mark.anyio
+async def test_the_in_process_watch_sees_files_and_leaves_built_in_types_alone():
+    before = dict(vars(io.BufferedReader))
+    with blockbuster_ctx():
+        assert vars(io.BufferedReader) == before
+        with pytest.raises(BlockingError):
+            Path(__file__).read_bytes()

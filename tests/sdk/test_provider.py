@@ -3,10 +3,10 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 import pytest
-from blockbuster import blockbuster_ctx
 
 from asyncengine import ApplyError, AsyncEngineError, ConfigurationError, Hook
 from asyncengine.sdk import Provider, Provisioner, attribute, computed, lifespan
+from tests.support.blocking import blockbuster_ctx
 from tests.support.sdk import Bench, Inert, later, resource
 
 pytestmark = pytest.mark.anyio
