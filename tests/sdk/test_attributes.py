@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -228,3 +229,31 @@ async def test_data_sources_and_functions():
         (output("1", "nope"), "No image has that name"),
     ]:
         assert message in str(await bench.failure(text))
+
+
+async def test_abstract_collections_are_the_concrete_ones():
+    seen = []
+
+    class Thing(Inert, type="t_thing"):
+        names: Sequence[str] = ()
+        sizes: Mapping[str, int]
+        zones: Set[str]
+
+        async def create(self, context):
+            seen.extend([self.names, self.sizes, self.zones])
+
+    bench, text = Bench(Thing), resource('sizes = { a = 1 }\nzones = ["b", "b"]')
+    await bench.apply(text)
+    assert seen == [[], {"a": 1}, {"b"}]
+    assert not await bench.changes(text)
+
+
+async def test_a_validate_method_that_returns_false_refuses():
+    class Thing(Inert, type="t_thing"):
+        size: int
+
+        def validate(self):
+            return self.size > 0
+
+    assert "does not accept" in str(await Bench(Thing).failure(resource("size = 0")))
+    assert (await Bench(Thing).apply(resource("size = 1"))).added == 1

@@ -27,6 +27,9 @@ class Loose(Object):
 
 IN_A_RESOURCE = [
     ("x: bytes", r"A\.x: bytes has no type"),
+    ("x: str = computed", r"write computed\(\), with parentheses"),
+    ("x: list[str] = __import__('dataclasses').field(default_factory=list)", "write the default itself"),
+    ("x: __import__('typing').TypedDict('Size', {'a': int})", "a subclass of Object"),
     ("x: int | str", "A union can only add None"),
     ("x: list", r"as in list\[str\]"),
     ("x: dict[int, str]", "keys of a dict must be str"),

@@ -1,12 +1,14 @@
 import asyncio
+import sys
 import uuid
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 import pytest
 
 from asyncengine import ApplyError
-from asyncengine.sdk import Block, Gone, Provider, attribute, computed
+from asyncengine.sdk import Block, Gone, Provider, Provisioner, attribute, computed
 from tests.support.sdk import Bench, Inert, resource
 
 pytestmark = pytest.mark.anyio
@@ -281,3 +283,85 @@ async def test_whatever_a_create_leaves_in_an_attribute_the_object_can_be_delete
     assert {each.summary for each in error.diagnostics} == {"Thing.create left an invalid attribute"}
     await bench.apply("")
     assert sorted(deleted) == list(range(len(WRONG)))
+
+
+async def awaits_something_cancelled(*_):
+    future = asyncio.get_running_loop().create_future()
+    future.cancel()
+    await future
+
+
+async def exits(*_):
+    sys.exit(3)
+
+
+ESCAPES = pytest.mark.parametrize(
+    ("escape", "name"), [(awaits_something_cancelled, "CancelledError"), (exits, "SystemExit")]
+)
+
+
+@ESCAPES
+@pytest.mark.parametrize("method", ["plan", "create", "read", "update", "delete"])
+async def test_what_is_no_exception_still_fails_its_resource(escape, name, method):
+    bench = Bench(thing())
+    if method != "create":
+        await bench.apply(resource())
+    bench.use(thing(**{method: escape}))
+    error = await bench.failure(resource("size = 2"), mode="destroy" if method == "delete" else "normal")
+    [problem] = error.diagnostics
+    assert (problem.address, problem.summary) == (A, f"Thing.{method} failed")
+    assert problem.detail.startswith(name)
+    assert await bench.addresses() == (() if method == "create" else (A,))
+
+
+@ESCAPES
+@pytest.mark.parametrize("where", ["lifespan", "function", "provisioner"])
+async def test_nor_does_it_escape_from_the_other_classes(escape, name, where):
+    async def fails() -> int:
+        await escape()
+
+    class Fails(Provisioner):
+        provision = escape
+
+    class T(Provider, resources=[thing()], functions=[fails]):
+        @asynccontextmanager
+        async def lifespan(self, context):
+            if where == "lifespan":
+                await escape()
+            yield
+
+    body = {"function": "size = provider::t::fails()", "provisioner": 'provisioner "fails" {}'}.get(where, "")
+    assert name in str(await Bench(provider=T, provisioners={"fails": Fails}).failure(resource(body)))
+
+
+@pytest.mark.parametrize("result", [False, {"size": 2}])
+async def test_what_read_returns_is_not_dropped_in_silence(result):
+    async def read(self, context):
+        return result
+
+    bench = Bench(thing(read=read))
+    await bench.apply(resource())
+    assert "Set attributes on self, or raise Gone" in str(await bench.failure(resource()))
+
+
+async def test_an_update_that_changes_a_kept_attribute_is_told_of_when_and_is_recorded():
+    async def update(self, context, prior):
+        self.id = "other"
+
+    bench = Bench(thing(update=update))
+    await bench.apply(resource())
+    [problem] = (await bench.failure(resource("size = 2"))).diagnostics
+    assert "Base.id has a new value" in problem.detail
+    assert "computed(when=" in problem.detail
+    assert (await bench.stored(A))["id"] == "other"
+
+
+async def test_a_failure_names_the_authors_deepest_line_and_the_methods():
+    def helper():
+        uuid.UUID("wrong")
+
+    async def create(self, context):
+        helper()
+
+    inner, outer = (f"test_failures.py:{each.__code__.co_firstlineno + 1}" for each in (helper, create))
+    assert str(await Bench(thing(create=create)).failure(resource())).endswith(f"(at {inner}, from {outer})")

@@ -8,6 +8,7 @@ from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import ProviderError
 from asyncengine.graph.stop import Stopped
 from asyncengine.providers import protocol, provisioner
+from asyncengine.providers.foreign import contained
 from asyncengine.providers.protocol import Checkpoint, Host, Reply, StoredAttributes, Subject
 from asyncengine.providers.secrets import scrubbed
 from asyncengine.schema.blocks import ProviderSchema, ResourceSchema
@@ -186,6 +187,6 @@ class ClassProvisioner(provisioner.Provisioner):
             await output(scrubbed([Diagnostic(line)], secrets)[0].summary)
 
         try:
-            await self._shape.decode(config).provision(ProvisionerContext(host, connection, say))
+            await contained(self._shape.decode(config).provision(ProvisionerContext(host, connection, say)))
         except Exception as error:
             raise ProviderError(scrubbed(explain(error, self._shape, "provision"), secrets)) from None

@@ -1,11 +1,12 @@
 """Reads a type annotation. Every fault is a `TypeError`, to which the caller adds the attribute's name."""
 
 import sys
-from dataclasses import dataclass
+from collections import abc
+from dataclasses import dataclass, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from asyncengine.sdk.codecs import Amount, Anything, Choice, Codec, Collection, Flag, Text
 from asyncengine.sdk.shape import Nested, Shape, shape_inside
@@ -14,6 +15,12 @@ from asyncengine.values.types import BOOL, NUMBER, STRING, Type, has_dynamic
 _SUPPORTED = (
     "str, int, float, bool, Decimal, Any, a Literal, an enum, an Object, a Block, "
     "a list, set or dict of one of those, or one of those | None"
+)
+_COLLECTIONS = (
+    (list, (list, abc.Sequence, abc.MutableSequence)),
+    (dict, (dict, abc.Mapping, abc.MutableMapping)),
+    (set, (set, abc.Set, abc.MutableSet)),
+    (frozenset, (frozenset,)),
 )
 
 
@@ -66,7 +73,7 @@ def codec_for(annotation: Any) -> Codec:
 def mixed_blocks(annotation: Any) -> list[Shape]:
     """The block classes of `list[A | B]`; empty for any other annotation."""
     annotation = _unaliased(annotation)
-    if get_origin(annotation) is not list or len(get_args(annotation)) != 1:
+    if _kind_of(annotation) is not list or len(get_args(annotation)) != 1:
         return []
     shapes = [_shape_of(each) for each in alternatives(get_args(annotation)[0])]
     blocks = [shape for shape in shapes if shape and shape.is_block]
@@ -97,13 +104,22 @@ def _single(annotation: Any) -> Codec:
         return Flag()
     if annotation in (int, float, Decimal):
         return Amount(annotation)
-    if (kind := get_origin(annotation) or annotation) in (list, set, frozenset, dict):
+    if kind := _kind_of(annotation):
         return _collection(kind, get_args(annotation))
     if isinstance(annotation, type) and issubclass(annotation, Enum):
         return _choice(list(annotation))
     if shape := _shape_of(annotation):
         return Nested(shape)
-    raise TypeError(f"{_show(annotation)} has no type in the configuration language. Use {_SUPPORTED}.")
+    advice = f"Use {_SUPPORTED}."
+    if is_dataclass(annotation) or is_typeddict(annotation):
+        advice = "Declare it as a subclass of Object, or of Block."
+    raise TypeError(f"{_show(annotation)} has no type in the configuration language. {advice}")
+
+
+def _kind_of(annotation: Any) -> type | None:
+    """The class of collection that the author's code is given."""
+    origin = get_origin(annotation) or annotation
+    return next((kind for kind, spellings in _COLLECTIONS if origin in spellings), None)
 
 
 def _shape_of(annotation: Any) -> Shape | None:

@@ -1,13 +1,14 @@
 """One call of a resource's or data source's method: from values to an instance, and back to a reply."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from asyncengine.diagnostics import Diagnostic
+from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.graph.stop import Stopped
+from asyncengine.providers.foreign import contained
 from asyncengine.providers.protocol import Checkpoint, Host, Reply, StoredAttributes, Subject
 from asyncengine.providers.secrets import scrubbed
 from asyncengine.schema.nesting import with_entries
@@ -19,6 +20,7 @@ from asyncengine.sdk.errors import Gone, NotKnown, is_only
 from asyncengine.sdk.planning import left_to_provider, plan_object, replace_paths, settle_computed
 from asyncengine.sdk.shape import Shape
 from asyncengine.sdk.validation import explain
+from asyncengine.values.equality import same
 from asyncengine.values.json_codec import dumps, from_json, loads
 from asyncengine.values.paths import unknown_as_null, unknown_paths, value_at
 from asyncengine.values.value import NULL, Path, Value, unknown
@@ -47,9 +49,8 @@ class Call:
             with suppress(ValueError):
                 self._given.append(self._from_state(attributes))
             try:
-                attributes = loads(
-                    dumps(await cls.upgrade(self._context, stored.version, deepcopy(attributes)))
-                )
+                upgraded = await contained(cls.upgrade(self._context, stored.version, deepcopy(attributes)))
+                attributes = loads(dumps(upgraded))
                 if not isinstance(attributes, dict):
                     raise TypeError("it must return the attributes, as a dict")
             except Exception as error:
@@ -64,7 +65,7 @@ class Call:
 
     async def read(self, prior: Value) -> Reply:
         try:
-            await self._start(prior).read(self._context)
+            await self._on_self(self._start(prior).read(self._context))
         except Exception as error:
             return self._reply(NULL) if is_only(error, Gone) else self._failed(error, "read")
         return self._result(prior, "read")
@@ -72,7 +73,7 @@ class Call:
     async def read_data(self, config: Value) -> Reply:
         planned = plan_object(self._shape, config)
         try:
-            await self._start(planned).read(self._context)
+            await self._on_self(self._start(planned).read(self._context))
         except Exception as error:
             return self._failed(error, "read")
         return self._result(planned, "read")
@@ -80,7 +81,7 @@ class Call:
     async def import_(self, import_id: str) -> Reply:
         blank = unknown_as_null(plan_object(self._shape, empty_value(self._shape.block)))
         try:
-            await self._start(blank).import_(self._context, import_id)
+            await self._on_self(self._start(blank).import_(self._context, import_id))
         except Exception as error:
             return self._reply(NULL) if is_only(error, Gone) else self._failed(error, "import_")
         return self._result(blank, "import_")
@@ -100,7 +101,7 @@ class Call:
         instance = self._start(planned)
         self._allow_checkpoints(planned, checkpoint)
         try:
-            await instance.create(self._context)
+            await contained(instance.create(self._context))
         except Exception as error:
             return self._reply(self._half_made(planned), explain(error, self._shape, "create"))
         except asyncio.CancelledError:
@@ -116,21 +117,24 @@ class Call:
     async def update(self, prior: Value, planned: Value, checkpoint: Checkpoint) -> Reply:
         # What the update may change starts as it was, so that neither code nor a checkpoint finds a hole.
         keys = [field.key for field in self._shape.computed if not planned.data[field.key].is_known]
-        planned = with_entries(planned, {key: prior.data[key] for key in keys})
+        promised, planned = planned, with_entries(planned, {key: prior.data[key] for key in keys})
         instance = self._start(planned, prior)
         self._allow_checkpoints(planned, checkpoint)
         try:
-            await instance.update(self._context, self._shape.decode(prior))
+            await contained(instance.update(self._context, self._shape.decode(prior)))
         except Exception as error:
             # With no object in the reply, the state keeps the prior one or the last checkpoint.
             return self._reply(NULL, explain(error, self._shape, "update"))
         finally:
             self._context._checkpoint = None
-        return self._result(planned, "update")
+        reply = self._result(planned, "update")
+        if not has_errors(reply.diagnostics):
+            reply.diagnostics = [*reply.diagnostics, *self._broken_promises(promised, reply.value)]
+        return reply
 
     async def delete(self, prior: Value) -> Reply:
         try:
-            await self._start(prior).delete(self._context)
+            await contained(self._start(prior).delete(self._context))
         except Exception as error:
             if not is_only(error, Gone):
                 return self._reply(NULL, explain(error, self._shape, "delete"))
@@ -140,7 +144,8 @@ class Call:
         shape, plain = self._shape, self._context
         context = self._context = PlanContext(plain._host, plain._provider, plain._address, shape, planned)
         try:
-            await self._start(planned, prior).plan(context, None if prior.is_null else shape.decode(prior))
+            before = None if prior.is_null else shape.decode(prior)
+            await self._on_self(self._start(planned, prior).plan(context, before))
         except Exception as error:
             if not is_only(error, NotKnown):
                 return self._failed(error, "plan")
@@ -158,6 +163,14 @@ class Call:
         paths: list[Path] = [(key,) for field in context._replacing for key in field.parts]
         reply.requires_replace = paths
         return reply
+
+    async def _on_self(self, method: Awaitable[object]) -> None:
+        """A dict of attributes, a new instance or False for "gone" would be dropped, and drift never seen."""
+        result = await contained(method)
+        if result is not None and result is not self._instance:
+            raise TypeError(
+                f"it returned this {type(result).__name__}. Set attributes on self, or raise Gone."
+            )
 
     def _start(self, value: Value, *others: Value) -> Any:
         self._given = [value, *others]
@@ -187,6 +200,18 @@ class Call:
         out = Encoding()
         value = self._shape.encode(self._instance, like, out)
         return self._reply(value, self._misfits(out, method))
+
+    def _broken_promises(self, planned: Value, value: Value) -> list[Diagnostic]:
+        """The engine would refuse these too, but it cannot say how to mend the class."""
+        return [
+            Diagnostic(
+                f"{self._cls.__name__}.update changed what the plan kept",
+                f"{field.label} has a new value. Name the arguments that it follows in computed(when=[...]).",
+            )
+            for field in self._shape.computed
+            if not field.options.settable and planned.data[field.key].is_wholly_known
+            if not same(planned.data[field.key], value.data[field.key])
+        ]
 
     def _misfits(self, out: Encoding, method: str) -> list[Diagnostic]:
         return [

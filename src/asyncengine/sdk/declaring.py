@@ -1,5 +1,6 @@
 """Turns a class statement into a shape, and refuses a wrong one there and then."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Collection as Names
@@ -12,7 +13,7 @@ from asyncengine.diagnostics import did_you_mean
 from asyncengine.sdk.annotations import Namespace, codec_for, mixed_blocks
 from asyncengine.sdk.codecs import Anything, Codec, Collection, Encoding
 from asyncengine.sdk.errors import NotKnown
-from asyncengine.sdk.options import ANY_ARGUMENT, NO_DEFAULT, Options
+from asyncengine.sdk.options import ANY_ARGUMENT, NO_DEFAULT, Options, attribute, computed
 from asyncengine.sdk.shape import POSITION, Field, Nested, Shape, nesting_of, shape_inside
 from asyncengine.values.types import Primitive
 from asyncengine.values.value import UNKNOWN_VALUE, Value
@@ -112,6 +113,10 @@ def _own_fields(cls: type) -> Iterator[tuple[str, Field]]:
         label = f"{cls.__name__}.{name}"
         with blaming(label):
             given = vars(cls).get(name, NO_DEFAULT)
+            if given is attribute or given is computed:
+                raise TypeError(f"write {given.__name__}(), with parentheses.")
+            if isinstance(given, dataclasses.Field):
+                raise TypeError("write the default itself, as in `= []`: every instance gets its own copy.")
             if any(inspect.isroutine(getattr(each, name, None)) for each in cls.__mro__):
                 raise TypeError(f'a method has this name. Write {name}_: ... = attribute(name="{name}").')
             options = given if isinstance(given, Options) else Options(default=given)

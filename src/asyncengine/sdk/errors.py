@@ -6,6 +6,9 @@ from pathlib import PurePath
 
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.graph.stop import Stopped
+from asyncengine.providers.foreign import Escaped
+
+_NOT_THE_AUTHORS = ("asyncengine", "contextlib")
 
 
 class Gone(Exception):
@@ -44,16 +47,23 @@ def failure(error: BaseException, culprit: str) -> Diagnostic:
     text = str(error)
     if isinstance(error, Gone):
         return Diagnostic("The object does not exist", text or f"{culprit} did not find it.")
+    if isinstance(error, Escaped) and error.__cause__:
+        error = error.__cause__
     what = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return Diagnostic(f"{culprit} failed", what + _place(error))
 
 
 def _place(error: BaseException) -> str:
-    """The first line outside this package. `extract_tb` would read source files on the event loop."""
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if (
-            frame.f_globals.get("__package__") != __package__
-            and frame.f_globals.get("__name__") != "contextlib"
-        ):
-            return f" (at {PurePath(frame.f_code.co_filename).name}:{line})"
-    return ""
+    """The deepest line of the author's own package, and the method's line that led there.
+
+    `extract_tb` would read source files on the event loop.
+    """
+    places = [
+        (package, f"{PurePath(frame.f_code.co_filename).name}:{line}")
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) not in _NOT_THE_AUTHORS
+    ]
+    own = [place for package, place in places if package == places[0][0]]
+    if not own:
+        return ""
+    return f" (at {own[0]})" if own[0] == own[-1] else f" (at {own[-1]}, from {own[0]})"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, repeat
 
 from asyncengine.diagnostics import Diagnostic
+from asyncengine.providers.foreign import contained
 from asyncengine.providers.protocol import Reply
 from asyncengine.schema.blocks import FunctionSchema, ParameterSchema
 from asyncengine.sdk.annotations import Namespace, codec_for
@@ -54,9 +55,7 @@ class Function:
                 return Reply(diagnostics=[replace(problem, detail=detail, path=(index,))])
             decoded.append(codec.decode(value))
         try:
-            result = self._function(*decoded)
-            if inspect.isawaitable(result):
-                result = await result
+            result = await contained(self._run(decoded))
         except ValueError as error:
             return Reply(diagnostics=[Diagnostic("Invalid argument", str(error))])
         except Exception as error:
@@ -64,6 +63,10 @@ class Function:
         out = Encoding()
         value = self._result.encode(result, UNKNOWN_VALUE, out, "its result")
         return Reply(value, diagnostics=[Diagnostic("Invalid result", each) for each in out.problems])
+
+    async def _run(self, arguments: list[object]) -> object:
+        result = self._function(*arguments)
+        return await result if inspect.isawaitable(result) else result
 
 
 def _codec(annotation: object, namespace: Namespace) -> Codec:

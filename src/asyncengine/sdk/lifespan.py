@@ -11,6 +11,7 @@ from typing import Final
 
 from asyncengine.graph.stop import StopContext
 from asyncengine.logs import Log
+from asyncengine.providers.foreign import contained
 
 # After an abort, how long the clean-up may take before it is cancelled, and then before it is abandoned.
 ABORT_SECONDS: Final = 2.0
@@ -44,10 +45,13 @@ class Lifespan:
             await asyncio.wait([task], timeout=ABORT_SECONDS)
 
     async def _hold(self, manager: Callable[[], AbstractAsyncContextManager[object]]) -> None:
-        try:
+        async def hold() -> None:
             async with manager():
                 self._settled.set()
                 await self._leave.wait()
+
+        try:
+            await contained(hold())
         except Exception as error:
             self.error = error
             log.info("a provider's lifespan failed", error=type(error).__name__)

@@ -18,7 +18,8 @@ def check_object(shape: Shape, value: Value, path: Path = ()) -> list[Diagnostic
         problems += _check_field(field, value, path)
     if not problems:
         try:
-            shape.decode(value).validate()
+            if shape.decode(value).validate() is False:
+                raise ValueError("The provider does not accept these arguments together.")
         except NotKnown:
             pass
         except ValueError as error:
