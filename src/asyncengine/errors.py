@@ -9,8 +9,8 @@ from asyncengine.diagnostics import Diagnostic, SourceRange
 class AsyncEngineError(Exception):
     """The base of all that the engine raises on purpose."""
 
-    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.diagnostics = tuple(diagnostics)
+    def __init__(self, diagnostics: Iterable[Diagnostic] | str) -> None:
+        self.diagnostics = (Diagnostic(diagnostics),) if isinstance(diagnostics, str) else tuple(diagnostics)
         super().__init__(self.diagnostics)
 
     @classmethod

@@ -3,13 +3,15 @@
 import os
 import threading
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 
+from asyncengine.api.arguments import require
 from asyncengine.config import configuration as loaded
-from asyncengine.config.files import DiskTree, FileTree, MemoryTree
+from asyncengine.config.files import DiskTree, FileTree, MemoryTree, module_files
 from asyncengine.config.loader import Locator, load_configuration
 from asyncengine.config.static import StaticInputs
+from asyncengine.errors import ConfigurationError
 
 
 class Configuration:
@@ -35,6 +37,7 @@ class Configuration:
         `directory` is the base of `file()`, where plugins are installed and run, and the home of a local
         state. Without it that is the current folder, and each workspace must be given a backend.
         """
+        _check_files(files)
         return cls(MemoryTree(files), None if directory is None else Path(directory).absolute())
 
     def _parse(self, locate: Locator, static: StaticInputs) -> loaded.Configuration:
@@ -46,3 +49,16 @@ class Configuration:
             if not static.consulted:
                 self._parsed = parsed
             return parsed
+
+
+def _check_files(files: Mapping[str, str]) -> None:
+    require("from_strings", files, Mapping, 'a dict, as in {"main.tf": text}')
+    for name, text in files.items():
+        require(f"The file {name}", text, str, "a string")
+        path = PurePosixPath(name)
+        if path.is_absolute() or not any(module_files([path.name])):
+            raise ConfigurationError.of(
+                f"{name} would never be read",
+                "Give .tf or .tofu files, or their .json forms, by relative paths. Values go in the "
+                "workspace's variables=, and what file() and templatefile() read goes in directory=.",
+            )

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
+from asyncengine.api.arguments import check_seconds, checked_hooks, checked_input, each_a, require
 from asyncengine.api.catalog import Catalog
 from asyncengine.api.configuration import Configuration
 from asyncengine.api.run import Runs
@@ -21,8 +22,6 @@ from asyncengine.providers.provisioner import Provisioner
 
 if TYPE_CHECKING:
     from asyncengine import sdk
-
-T = TypeVar("T")
 
 
 class Engine:
@@ -45,12 +44,16 @@ class Engine:
         A run that has not ended `grace_seconds` after a stop is aborted. None waits for ever.
         `telemetry` makes OpenTelemetry spans for runs and resources, and needs the extra `otel`.
         """
+        require("providers", providers, Mapping | None, 'a dict, as in {"acme/acme": Acme}')
+        require("provisioners", provisioners, Mapping | None, 'a dict, as in {"announce": Announce}')
+        if grace_seconds is not None:
+            check_seconds("grace_seconds", grace_seconds)
         catalog = Catalog(providers or {}, provisioners or {})
         self._shared = Shared(catalog, Runs(), grace_seconds, Telemetry() if telemetry else None)
-        self._hooks = _each_a(Hook, hooks)
-        self._input = input
-        self._limits = _each_a(Limit, limits)
-        self._retries = _each_a(Retry, retries)
+        self._hooks = checked_hooks(hooks)
+        self._input = checked_input(input)
+        self._limits = each_a("limits", limits, Limit, "Limit objects")
+        self._retries = each_a("retries", retries, Retry, "Retry objects")
 
     def workspace(
         self,
@@ -73,8 +76,13 @@ class Engine:
         and the locale. `backend` overrides the configuration's. `hooks`, `limits` and `retries` add to
         the engine's.
         """
-        if not isinstance(backend, Backend | None):
-            raise TypeError("backend takes an instance of a class of asyncengine.backends")
+        require("workspace", configuration, str | os.PathLike | Configuration, "a folder or a Configuration")
+        if isinstance(configuration, str) and "\n" in configuration:
+            raise TypeError("workspace takes a folder's path. Give text to Configuration.from_strings")
+        require("name", name, str, "a string")
+        require("backend", backend, Backend | None, "an instance of a class of asyncengine.backends")
+        require("lock", lock, bool, "True or False")
+        check_seconds("lock_timeout", lock_timeout)
         settings = Settings(
             source=configuration
             if isinstance(configuration, Configuration)
@@ -83,10 +91,10 @@ class Engine:
             arguments=tuple(as_arguments(variables)),
             env=environment(env),
             backend=backend,
-            hooks=(*self._hooks, *_each_a(Hook, hooks)),
-            input=input or self._input,
-            limits=(*self._limits, *_each_a(Limit, limits)),
-            retries=(*_each_a(Retry, retries), *self._retries),
+            hooks=(*self._hooks, *checked_hooks(hooks)),
+            input=self._input if input is None else checked_input(input),
+            limits=(*self._limits, *each_a("limits", limits, Limit, "Limit objects")),
+            retries=(*each_a("retries", retries, Retry, "Retry objects"), *self._retries),
             lock=lock,
             lock_timeout=lock_timeout,
         )
@@ -101,17 +109,10 @@ class Engine:
         self._shared.runs.stop(abort=True)
 
     async def __aenter__(self) -> Self:
+        if self._shared.closed.is_set():
+            raise RuntimeError("An engine cannot be entered again once it has been left. Make a new one.")
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._shared.closed.set()
         await self._shared.runs.close()
-
-
-def _each_a(kind: type[T], given: Iterable[T]) -> tuple[T, ...]:
-    """Refuses now what would otherwise fail in the middle of a run."""
-    items = tuple(given)
-    for item in items:
-        if not isinstance(item, kind):
-            found = f"the class {item.__name__}" if isinstance(item, type) else type(item).__name__
-            raise TypeError(f"an instance of {kind.__name__} is required, not {found}")
-    return items

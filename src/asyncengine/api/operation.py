@@ -34,6 +34,7 @@ from asyncengine.logs import Log
 from asyncengine.operations.provider_pool import ProviderPool
 from asyncengine.operations.runtime import Runtime
 from asyncengine.operations.scheduling import Scheduling
+from asyncengine.providers.foreign import contained
 from asyncengine.providers.protocol import Host, ProviderFactory
 from asyncengine.values.value import Value
 
@@ -75,7 +76,10 @@ class Operation:
             self.stop.check()
             return await work(self)
         except Stopped:
-            stopped = Diagnostic("Stopped", "The run was stopped before it had changed anything.")
+            detail = "The run was stopped before it had changed anything."
+            if self.shared.closed.is_set():
+                detail += " Its engine's `async with` has been left."
+            stopped = Diagnostic("Stopped", detail)
             raise StoppedError(
                 [*self.runtime.take_warnings(), *(self.runtime.notifier.halts or [stopped])]
             ) from self.runtime.notifier.cause
@@ -185,7 +189,7 @@ class Operation:
             return None
         async with self.stop.unless_stopped():
             try:
-                return await self.settings.input.ask(question)
+                answer = await contained(self.settings.input.ask(question))
             except (AsyncEngineError, Stopped):
                 raise
             except Exception as error:
@@ -193,6 +197,10 @@ class Operation:
                 self.runtime.notifier.cause = error
                 detail = f"Asking for {question.name} raised {type(error).__name__}."
                 raise ConfigurationError.of("The input failed", detail) from error
+        if not isinstance(answer, str | None):
+            detail = f"The answer for {question.name} must be a string or None, not {type(answer).__name__}."
+            raise ConfigurationError.of("The input failed", detail)
+        return answer
 
     async def backend(self, saved: Any = None) -> tuple[Backend, Any]:
         """The backend, and how a saved plan names it. `saved` is that name, from a plan."""

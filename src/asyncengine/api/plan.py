@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from anyio import to_thread
 
+from asyncengine.api.arguments import require
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import PlanError
 from asyncengine.hooks.change import REDACTED, Change
@@ -95,7 +96,8 @@ class Plan:
 
     @classmethod
     async def from_bytes(cls, data: bytes) -> Self:
-        return cls(await to_thread.run_sync(decode_plan, data, "The plan"))
+        require("from_bytes", data, bytes | bytearray | memoryview, "bytes")
+        return cls(await to_thread.run_sync(decode_plan, bytes(data), "The plan"))
 
     async def save(self, path: str | os.PathLike[str]) -> None:
         """Only the file's owner can read it."""
@@ -120,6 +122,7 @@ def _write_private(path: Path, data: bytes) -> None:
     if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
         path.write_bytes(data)
         return
+    path = Path(os.path.realpath(path))  # A link stays, and what it points at is replaced.
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:

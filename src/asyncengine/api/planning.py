@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from asyncengine.addresses import Mode, parse_instance, parse_target
+from asyncengine.api.arguments import each_a, require
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
 from asyncengine.backends.session import Session
@@ -18,7 +19,7 @@ from asyncengine.values.value import Value
 class PlanArguments(TypedDict, total=False):
     mode: PlanMode
     refresh: bool
-    targets: Iterable[str]
+    targets: Iterable[str] | None
     excludes: Iterable[str]
     replace: Iterable[str]
 
@@ -27,19 +28,21 @@ def plan_options(
     *,
     mode: PlanMode = "normal",
     refresh: bool = True,
-    targets: Iterable[str] = (),
+    targets: Iterable[str] | None = None,
     excludes: Iterable[str] = (),
     replace: Iterable[str] = (),
 ) -> PlanOptions:
-    if any(isinstance(each, str) for each in (targets, excludes, replace)):
-        raise TypeError("targets, excludes and replace each take a list of addresses, not one string")
+    require("refresh", refresh, bool, "True or False")
     options = PlanOptions(
         mode,
         refresh,
-        tuple(map(parse_target, targets)),
-        tuple(map(parse_target, excludes)),
-        frozenset(map(parse_instance, replace)),
+        () if targets is None else tuple(map(parse_target, each_a("targets", targets, str, "addresses"))),
+        tuple(map(parse_target, each_a("excludes", excludes, str, "addresses"))),
+        frozenset(map(parse_instance, each_a("replace", replace, str, "addresses"))),
     )
+    if targets is not None and not options.targets:
+        # A filter that happens to match nothing must not destroy everything.
+        raise ConfigurationError.of("No targets", "The list is empty. To select everything, leave it out.")
     if any(address.resource.mode is not Mode.MANAGED for address in options.replace):
         raise ConfigurationError.of("Invalid plan options", "Only a managed resource can be replaced.")
     options.check()
@@ -91,6 +94,11 @@ def require_own_plan(operation: Operation, plan: Plan) -> None:
     if plan._data.workspace != operation.settings.name:
         detail = f'It was made for "{plan._data.workspace}", and this is "{operation.settings.name}".'
         raise PlanError.of("The plan is for another workspace", detail)
+    # All empty states look alike, so staleness would not show that this is another one.
+    is_first = plan._data.base_fingerprint == "empty"
+    if is_first and plan._data.backend is None and operation.settings.backend is None:
+        detail = "It was made in a workspace that was given backend=. Apply it in one with the same."
+        raise PlanError.of("The plan is for another backend", detail)
 
 
 async def is_stale(operation: Operation, plan: Plan) -> bool:

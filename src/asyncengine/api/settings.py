@@ -1,10 +1,12 @@
 """What an engine and a workspace were made with."""
 
+import asyncio
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from asyncengine.api.arguments import require
 from asyncengine.api.catalog import Catalog
 from asyncengine.api.configuration import Configuration
 from asyncengine.api.run import Runs
@@ -24,6 +26,7 @@ def environment(given: Mapping[str, str] | None) -> dict[str, str]:
     """A given one replaces the process's. An overlay would hand the host's credentials to tenants."""
     if given is None:
         return dict(os.environ)
+    require("env", given, Mapping, "a dict")
     for name, text in given.items():
         if not (isinstance(name, str) and isinstance(text, str)):
             raise TypeError(f"env maps strings to strings, and its entry {name!r} does not")
@@ -43,6 +46,7 @@ class Shared:
     grace_seconds: float | None
     telemetry: Telemetry | None = None
     share: LoopShare = field(default_factory=LoopShare)
+    closed: asyncio.Event = field(default_factory=asyncio.Event)
     enforcers: dict[Limit, Enforcer] = field(default_factory=dict)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from asyncengine.api.arguments import each_a, require
 from asyncengine.config.inputs import VarArgument, VarFile, VarText, VarValue
 from asyncengine.errors import ConfigurationError
 from asyncengine.values.python import from_python
@@ -22,6 +23,9 @@ class Unparsed:
 
     text: str = field(repr=False)
 
+    def __post_init__(self) -> None:
+        require("Unparsed", self.text, str, "a string")
+
 
 @dataclass(frozen=True)
 class VariableValue:
@@ -32,18 +36,21 @@ class VariableValue:
 
 
 def as_arguments(variables: Variables) -> Iterator[VarArgument]:
-    if isinstance(variables, str):
-        raise TypeError("variables is a mapping, or a list of mappings and paths")
-    for source in [variables] if isinstance(variables, Mapping) else variables:
+    sources = [variables] if isinstance(variables, Mapping) else variables
+    for source in each_a("variables", sources, Mapping | str | os.PathLike, "dicts and paths, or one dict"):
         if not isinstance(source, Mapping):
             yield VarFile(Path(source))
             continue
         for name, value in source.items():
-            try:
-                yield (
-                    VarText(name, value.text)
-                    if isinstance(value, Unparsed)
-                    else VarValue(name, from_python(value))
-                )
-            except (TypeError, ValueError) as error:
-                raise ConfigurationError.of(f'Invalid value for variable "{name}"', str(error)) from None
+            require("variables", name, str, "strings as names")
+            yield VarText(name, value.text) if isinstance(value, Unparsed) else _argument(name, value)
+
+
+def _argument(name: str, data: object) -> VarValue:
+    try:
+        value = from_python(data)
+        if not value.is_wholly_known:
+            raise ValueError("UNKNOWN cannot be given: it stands for what only an apply will tell")
+    except (TypeError, ValueError) as error:
+        raise ConfigurationError.of(f'Invalid value for variable "{name}"', str(error)) from None
+    return VarValue(name, value)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
@@ -10,7 +11,8 @@ from typing import Any, TypeVar, Unpack
 from anyio import to_thread
 
 from asyncengine.api import inspecting, planning, state_editing
-from asyncengine.api.applying import ApplyArguments, applying
+from asyncengine.api.applying import ApplyArguments, Approve, applying
+from asyncengine.api.arguments import check_options, each_a, require
 from asyncengine.api.dependency_graph import DependencyGraph, Wait
 from asyncengine.api.operation import Operation
 from asyncengine.api.plan import Plan
@@ -18,10 +20,12 @@ from asyncengine.api.planning import PlanArguments, plan_options
 from asyncengine.api.results import ApplyResult, State
 from asyncengine.api.run import Run
 from asyncengine.api.settings import Settings, Shared
+from asyncengine.api.trace import Trace
 from asyncengine.api.variables import VariableValue
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import ConfigurationError
 from asyncengine.graph.sharing import RUN_UNITS, UNITS_PER_TURN, Stage
+from asyncengine.providers.foreign import contained
 from asyncengine.values.python import to_python
 
 T = TypeVar("T")
@@ -60,8 +64,8 @@ class Workspace:
         force_copy: bool = False,
     ) -> tuple[Diagnostic, ...]:
         """Installs modules and plugins, and sets up the configuration's backend. Gives the warnings."""
-        if isinstance(plugin_dirs, str) or isinstance(backend_config, str):
-            raise TypeError("plugin_dirs and backend_config each take a list, not one string")
+        plugin_dirs = each_a("plugin_dirs", plugin_dirs, str | os.PathLike, "paths")
+        backend_config = each_a("backend_config", backend_config, str, 'strings, each "KEY=VALUE" or a path')
         await to_thread.run_sync(import_module, "asyncengine.api.initializing")
         from asyncengine.api.initializing import InitOptions, init
 
@@ -84,6 +88,7 @@ class Workspace:
 
     async def plan(self, *, parallelism: int = DEFAULT_PARALLELISM, **options: Unpack[PlanArguments]) -> Plan:
         """Changes nothing. The options are `mode`, `refresh`, `targets`, `excludes` and `replace`."""
+        check_options("plan", options, PlanArguments.__annotations__)
         parsed = plan_options(**options)
         return await self._do(
             lambda operation: planning.plan(operation, parsed), parallelism, name="plan", stage=Stage.STARTING
@@ -91,6 +96,7 @@ class Workspace:
 
     async def is_stale(self, plan: Plan) -> bool:
         """Whether the state has changed since the plan was made, so that an apply would refuse it."""
+        require("is_stale", plan, Plan, "a Plan")
         return await self._do(lambda operation: planning.is_stale(operation, plan), name="is_stale")
 
     async def apply(
@@ -107,7 +113,7 @@ class Workspace:
         and `durations`, an earlier trace, tells which chains to start first.
         A failure raises `ApplyError`, which carries the partial result.
         """
-        return await self._do(applying(plan, **options), parallelism, name="apply", stage=_stage_of(plan))
+        return await self._do(_applying(plan, options), parallelism, name="apply", stage=_stage_of(plan))
 
     def start(
         self,
@@ -118,7 +124,7 @@ class Workspace:
     ) -> Run[ApplyResult]:
         """`apply`, observed: `async with workspace.start(plan) as run: async for event in run: ...`."""
         return self._run(
-            applying(plan, **options), parallelism, name="apply", stage=_stage_of(plan), streams=True
+            _applying(plan, options), parallelism, name="apply", stage=_stage_of(plan), streams=True
         )
 
     async def refresh(self, *, parallelism: int = DEFAULT_PARALLELISM) -> ApplyResult:
@@ -127,12 +133,14 @@ class Workspace:
 
     async def import_resource(self, address: str, import_id: str) -> State:
         """Adopts an existing object as an instance that the configuration declares."""
+        each_a("import_resource", (address, import_id), str, "two strings")
         return await self._do(
             lambda operation: state_editing.import_resource(operation, address, import_id), name="import"
         )
 
     async def evaluate(self, expression: str, *, module: str = "") -> Any:
         """An expression's value, secrets included, by the state. `module` is such as `module.a["x"]`."""
+        each_a("evaluate", (expression, module), str, "strings")
         value = await self._do(
             lambda operation: inspecting.evaluate(operation, expression, module), name="evaluate"
         )
@@ -148,10 +156,12 @@ class Workspace:
 
     async def graph(self, plan: Plan | None = None) -> DependencyGraph:
         """What waits for what: in the configuration, or in the apply of a plan."""
+        require("graph", plan, Plan | None, "a Plan")
         return await self._do(lambda operation: inspecting.graph(operation, plan), name="graph")
 
     async def why(self, waiter: str, awaited: str) -> tuple[Wait, ...]:
         """A shortest chain by which one block or module waits for another; empty if it does not."""
+        each_a("why", (waiter, awaited), str, "two addresses")
         return await self._do(lambda operation: inspecting.why(operation, waiter, awaited), name="why")
 
     async def state(self) -> State:
@@ -178,6 +188,7 @@ class Workspace:
         stage: Stage = Stage.UNDER_WAY,
         streams: bool = False,
     ) -> Run[T]:
+        require("parallelism", parallelism, int, "a whole number")
         if parallelism < 1:
             raise ConfigurationError.of("Invalid parallelism", f"It must be at least 1, not {parallelism}.")
 
@@ -195,6 +206,26 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"<Workspace {self.name!r} in {str(self.directory)!r}>"
+
+
+def _applying(plan: Plan | None, options: ApplyArguments) -> Callable[[Operation], Awaitable[ApplyResult]]:
+    check_options("apply", options, ApplyArguments.__annotations__)
+    for name in ("fail_fast", "converge", "trace"):
+        require(name, options.get(name, False), bool, "True or False")
+    require("durations", options.get("durations"), Trace | None, "a Trace, such as Trace.load gives")
+    if (approve := options.get("approve")) is not None:
+        if not callable(approve):
+            raise TypeError("approve takes a coroutine function. Leave it out to apply without asking")
+        options["approve"] = partial(_verdict, approve)
+    return applying(plan, **options)
+
+
+async def _verdict(approve: Approve, plan: Plan) -> bool:
+    """Only True approves: "no", or a coroutine that nobody awaited, is true as well."""
+    answer: object = await contained(approve(plan))
+    if not isinstance(answer, bool):
+        raise TypeError(f"it must return True or False, not this {type(answer).__name__}")
+    return answer
 
 
 def _stage_of(plan: Plan | None) -> Stage:
