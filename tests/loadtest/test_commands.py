@@ -270,3 +270,21 @@ def test_a_signal_stops_a_rehearsal(tmp_path):
             assert process.wait(60) == 1
         finally:
             process.kill()
+
+
+def test_values_are_advised_reach_their_own_provider_and_must_match(run, configure, tmp_path):
+    configure("""
+    data "aws_ami" "a" {}
+    resource "aws_certificate" "a" {}
+    resource "google_record" "a" { for_each = toset(concat(aws_certificate.a.domains, data.aws_ami.a.names)) }
+    """)
+    assert "[values]" in run("loadtest", status=1).stderr
+    (tmp_path / "p.toml").write_text("""
+    values."data.aws_ami".names = ["a"]
+    values.aws_certificate.domains = ["b", "c"]
+    values.aws_sertificate.domains = []
+    """)
+    done = run("loadtest", "--profile", "p.toml")
+    assert "Rehearsed 4 changes" in done.stdout
+    assert (done.stdout + done.stderr).count("No resource in the plan matches") == 1
+    assert '"aws_sertificate"' in done.stdout + done.stderr

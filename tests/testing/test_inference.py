@@ -3,7 +3,7 @@ import json
 import pytest
 
 from asyncengine import ConfigurationError
-from asyncengine.testing import MockProvider
+from asyncengine.testing import MockInput, MockProvider
 from tests.support.mocking import Site, virtual
 
 RESOURCES = """
@@ -18,8 +18,10 @@ data "cloud_d" "found" {}
     "expression",
     [
         "cloud_a.one.arn",
-        'cloud_a.one["arn"]',
+        '[cloud_a.one][0]["arn"]',
         "resource.cloud_a.one.arn",
+        'jsondecode(data.cloud_d.found.secret_string)["arn"]',
+        "yamldecode(cloud_a.one.config).users[0].arn",
         "(cloud_a.one[*].arn)[0]",
         "one(cloud_a.one[*].arn)",
         "cloud_a.one.identity[0].oidc[0].arn",
@@ -170,3 +172,40 @@ async def test_a_long_chain_of_locals():
 async def test_a_faulty_configuration_gets_the_engines_own_error(text):
     with pytest.raises(ConfigurationError, match=r"main\.tf:\d"):
         await Site(MockProvider())(RESOURCES + text).plan()
+
+
+@virtual
+async def test_what_is_repeated_over_suits_for_each_and_count():
+    result = await Site(MockProvider()).converge("""
+        data "cloud_d" "d" {}
+        resource "cloud_a" "set" { for_each = data.cloud_d.d.ids }
+        resource "cloud_a" "map" {
+          for_each = data.cloud_d.d.members
+          name     = each.value.name
+        }
+        resource "cloud_a" "converted" { for_each = toset(data.cloud_d.d.names) }
+        resource "cloud_a" "counted" {
+          count = 3
+          name  = "${data.cloud_d.d.items[count.index].name} ${element(data.cloud_d.d.names, count.index)}"
+        }
+    """)
+    assert result.added == 9
+
+
+@virtual
+async def test_one_name_as_a_block_and_as_an_argument_converges():
+    result = await Site(MockProvider()).converge("""
+        resource "cloud_a" "block" {
+          rule { ranges = ["a"] }
+        }
+        resource "cloud_a" "argument" { rule = [{ ranges = ["b"] }] }
+    """)
+    assert result.added == 2
+
+
+@virtual
+async def test_a_mock_input_takes_plain_values():
+    text = 'variable "v" { type = map(list(string)) }\noutput "v" { value = var.v }'
+    answer = {"a": ["${b}", "%{c}"]}
+    result = await Site(MockProvider())(text, input=MockInput({"var.v": answer})).apply()
+    assert result.outputs == {"v": answer}

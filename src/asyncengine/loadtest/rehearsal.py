@@ -1,11 +1,12 @@
 """Plans once against mocks, and applies that plan at each setting. Every state is in memory."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from asyncengine.addresses import InstanceAddress
 from asyncengine.api.catalog import Catalog
 from asyncengine.api.configuration import Configuration
 from asyncengine.api.engine import Engine
@@ -17,7 +18,7 @@ from asyncengine.api.variables import Variables
 from asyncengine.api.workspace import Workspace
 from asyncengine.backends import MemoryBackend
 from asyncengine.diagnostics import Diagnostic, warning
-from asyncengine.errors import AsyncEngineError, ConfigurationError
+from asyncengine.errors import AsyncEngineError, ConfigurationError, PlanError
 from asyncengine.loadtest.figures import Measurement, recommend
 from asyncengine.loadtest.profile import Profile, rule
 from asyncengine.loadtest.replay import Replay
@@ -112,13 +113,10 @@ class Rehearsal:
 
     async def sweep(self, progress: Callable[[str], None] = lambda message: None) -> Sweep:
         progress("Planning")
-        if self._scenario.destroy and self._state is None:
-            async with self._workspace() as workspace:
-                self._state = (await workspace.apply()).state.to_json().encode()
-        began = time.perf_counter()
-        async with self._workspace() as workspace:
-            plan = await workspace.plan(mode="destroy" if self._scenario.destroy else "normal")
-        plan_seconds = time.perf_counter() - began
+        try:
+            plan, plan_seconds = await self._plan()
+        except (PlanError, ApplyError) as error:
+            raise _unfinished(error.diagnostics) from None
         runs = []
         for parallelism in self._profile.parallelism:
             progress(f"Applying at parallelism {parallelism}")
@@ -131,10 +129,19 @@ class Rehearsal:
             plan_seconds=plan_seconds,
             warnings=[
                 *idle_limits(self._profile.limits, plan),
-                *_idle_rules(self._profile.rules, plan),
+                *_idle_patterns(self._profile, plan),
                 *self._gaps_in_replay(max((run.trace for run in runs), key=lambda trace: len(trace.steps))),
             ],
         )
+
+    async def _plan(self) -> tuple[Plan, float]:
+        if self._scenario.destroy and self._state is None:
+            async with self._workspace() as workspace:
+                self._state = (await workspace.apply()).state.to_json().encode()
+        began = time.perf_counter()
+        async with self._workspace() as workspace:
+            plan = await workspace.plan(mode="destroy" if self._scenario.destroy else "normal")
+        return plan, time.perf_counter() - began
 
     async def _apply(self, plan: Plan, parallelism: int) -> Measurement:
         stand_ins = StandIns(self._schemas, self._profile.seed, self._behaviors, self._provisioner_latency)
@@ -187,12 +194,22 @@ class Rehearsal:
         return [warning("The replayed trace lacks some steps", detail)]
 
 
-def _idle_rules(rules: Sequence[Behavior], plan: Plan) -> list[Diagnostic]:
-    patterns = dict.fromkeys(each.match for each in rules if each.match != "*")
-    addresses = [change.address for change in plan._data.changes] if patterns else []
-    calls = [Call("create", str(each), each.resource.type, _instance=each) for each in addresses]
+def _idle_patterns(profile: Profile, plan: Plan) -> list[Diagnostic]:
+    changed = [change.address for change in plan._data.changes]
+    stored = [each.instance for each in plan._data.prior_state.objects]  # what the plan has read, too
+    # An ephemeral resource is in neither.
+    valued = [each for each in profile.values if "ephemeral." not in each]
     return [
-        warning("A rule applies to nothing", f'No resource in the plan matches "{pattern}".')
+        *_idle("A rule applies to nothing", (each.match for each in profile.rules), changed),
+        *_idle("Values apply to nothing", valued, [*changed, *stored]),
+    ]
+
+
+def _idle(summary: str, given: Iterable[str], addresses: Sequence[InstanceAddress]) -> list[Diagnostic]:
+    patterns = dict.fromkeys(each for each in given if each != "*")
+    calls = [Call("create", str(each), each.resource.type, _instance=each) for each in addresses if patterns]
+    return [
+        warning(summary, f'No resource in the plan matches "{pattern}".')
         for pattern in patterns
         if not any(matches(pattern, call) for call in calls)
     ]
@@ -203,5 +220,12 @@ def _refuse_unplanned_errors(error: AsyncEngineError, rules: Sequence[Behavior])
     planned = {each.error for each in rules} | {each.throttle.error for each in rules if each.throttle}
     others = [each for each in error.diagnostics if each.severity == "error" and each.summary not in planned]
     if others:
-        advice = "If a value that a mock made up is the cause, give a better one under [values] in a profile."
-        raise ConfigurationError([*others, Diagnostic("The rehearsal could not finish", advice)])
+        raise _unfinished(others)
+
+
+def _unfinished(problems: Sequence[Diagnostic]) -> ConfigurationError:
+    advice = (
+        "If the cause is a value that a mock made up, or one that the real provider knows at plan time, "
+        "give it under [values] in a profile."
+    )
+    return ConfigurationError([*problems, Diagnostic("The rehearsal could not finish", advice)])

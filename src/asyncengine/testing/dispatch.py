@@ -12,6 +12,7 @@ import anyio
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import AsyncEngineError, ProviderError
 from asyncengine.graph.stop import StopContext, Stopped
+from asyncengine.providers.foreign import contained
 from asyncengine.providers.protocol import Reply
 from asyncengine.schema.blocks import BlockSchema
 from asyncengine.testing.behavior import Fate, Fates
@@ -38,8 +39,10 @@ class Handler:
 
 async def outcome_of(action: Any, *arguments: Any) -> Any:
     """What a plain or async function gives; anything else stands for itself."""
+    if isinstance(action, type) and issubclass(action, Exception):
+        return action()
     result = action(*arguments) if callable(action) else action
-    return await result if inspect.isawaitable(result) else result
+    return await contained(result) if inspect.isawaitable(result) else result
 
 
 class Dispatcher:

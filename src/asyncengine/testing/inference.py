@@ -33,6 +33,7 @@ from asyncengine.values.types import (
     ListType,
     MapType,
     ObjectType,
+    SetType,
     TupleType,
     Type,
 )
@@ -264,6 +265,8 @@ def _attribute(name: str, written: _Written, shape: Shape | None, top: bool) -> 
     likely = _likely_type(name, shape or Shape())
     overridden = name in written.overridden
     if not types and not overridden:
+        if shape and shape.decoded and (shape.decoded.attributes or shape.decoded.element):
+            return GuessedAttribute(STRING, computed=True, encodes=_likely_type("", shape.decoded))
         return AttributeSchema(likely, computed=True)
     computed = overridden or (shape is not None and written.times_set[name] < written.blocks_seen)
     type = next(iter(types)) if len(types) == 1 else STRING if name == "id" and not types else DYNAMIC
@@ -283,5 +286,7 @@ def _likely_type(name: str, shape: Shape) -> Type:
     element = _likely_type("", shape.element)
     if not shape.least_length and isinstance(shape.hint or by_name, MapType):
         return MapType(element)
+    if shape.is_keyed and not shape.least_length:
+        return SetType(STRING) if element is STRING else MapType(element)
     length = min(shape.least_length, _LONGEST_GUESSED_LIST)
     return TupleType((element,) * max(length, 3)) if length > 1 else ListType(element)

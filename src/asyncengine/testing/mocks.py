@@ -13,7 +13,8 @@ from asyncengine.providers.protocol import Host
 from asyncengine.providers.provisioner import Output, Provisioner
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema
 from asyncengine.testing.dispatch import outcome_of
-from asyncengine.values.python import to_python
+from asyncengine.values.json_codec import dumps, to_plain_json
+from asyncengine.values.python import from_python, to_python
 from asyncengine.values.types import DYNAMIC
 from asyncengine.values.value import Value
 
@@ -47,13 +48,15 @@ class MockInput(Input):
         self._answers = dict(answers or {})
 
     def reply(self, answer: object, name: str) -> None:
-        """Text as for `-var`, None, an exception to raise, or a function of the question that gives one."""
+        """Text as for `-var`, another plain value, None, an exception, or a function of the question."""
         self._answers[name] = answer
 
     async def ask(self, question: Question) -> str | None:
         self.questions.append(question)
         answer = await _answer(self._answers.get(question.name), question)
-        return None if answer is None else str(answer).lower() if isinstance(answer, bool) else str(answer)
+        if isinstance(answer, str | None):
+            return answer
+        return dumps(to_plain_json(from_python(answer))).replace("${", "$${").replace("%{", "%%{")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from asyncengine.testing.invention import Inventor
 from asyncengine.values.convert import ConversionError, convert
 from asyncengine.values.equality import same
 from asyncengine.values.json_codec import dumps, to_plain_json
-from asyncengine.values.python import from_python
+from asyncengine.values.python import from_python, to_python
 from asyncengine.values.types import DYNAMIC, STRING, Type
 from asyncengine.values.value import NULL, Path, Value, null, object_of, string
 
@@ -50,7 +50,7 @@ class Objects:
         adopted = found is not None and found._adopted
         if adopted:
             planned = shaping.keeping_defaults(block, prior, planned)
-        if same(prior, planned):
+        if same(prior, planned) or _differ_only_in_type(prior, planned):
             return Reply(prior, private, legacy=adopted)
         replacing = self._replacing(call, block)
         planned = shaping.with_unknowns(block, shaping.with_unknown_echoes(block, prior, planned), top=False)
@@ -220,6 +220,11 @@ def overlaid(block: BlockSchema, value: Value, attributes: Mapping[str, Any]) ->
         except ConversionError as error:
             raise MisfitError(f"The reply does not fit: {error}.") from None
     return object_of(parts)
+
+
+def _differ_only_in_type(prior: Value, planned: Value) -> bool:
+    """An inferred schema converts little, so a list may come back as a tuple."""
+    return planned.is_wholly_known and prior.type != planned.type and to_python(prior) == to_python(planned)
 
 
 def _private(found: CloudObject) -> bytes:

@@ -102,7 +102,8 @@ def check_names(schema: ProviderSchema, *settings: Mapping[str, Iterable[str]]) 
     for pattern, names in (each for setting in settings for each in setting.items()):
         steps = [step.partition("[")[0] for step in pattern.split(".")]
         type = steps[-1] if len(steps) == 1 or steps[-2] in ("data", "ephemeral") else steps[-2]
-        blocks = [found.block for mode in Mode if (found := schema.types(mode).get(type))]
+        # Not `get`: an inferred schema makes up any type that it is asked for, another provider's too.
+        blocks = [types[type].block for types in map(schema.types, Mode) if type in types]
         known = {name for block in blocks for name in block.type.attributes}
         for name in names if blocks else ():
             if name != "*" and name not in known:

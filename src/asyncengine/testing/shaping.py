@@ -11,10 +11,10 @@ from asyncengine.schema.nesting import SINGULAR, is_present, map_members, nested
 from asyncengine.schema.values import empty_value, no_blocks
 from asyncengine.testing.invention import Inventor
 from asyncengine.values.convert import ConversionError, convert
-from asyncengine.values.json_codec import from_json, infer_from_json, type_from_json
+from asyncengine.values.json_codec import dumps, from_json, infer_from_json, to_plain_json, type_from_json
 from asyncengine.values.python import to_python
 from asyncengine.values.types import DYNAMIC, STRING, Type
-from asyncengine.values.value import Path, Value, null, object_of, tuple_of, unknown
+from asyncengine.values.value import Path, Value, null, object_of, string, tuple_of, unknown
 
 # Computed attributes that repeat an argument.
 _ECHOES = {"tags_all": "tags", "output": "input"}
@@ -25,6 +25,7 @@ class GuessedAttribute(AttributeSchema):
     """Accepts any type, but is used as if it had `likely`."""
 
     likely: Type = STRING
+    encodes: Type | None = None  # it is the JSON text of such a value
 
 
 @record()
@@ -90,6 +91,9 @@ def with_inventions(block: BlockSchema, value: Value, inventor: Inventor, place:
             changes[name] = _members_with_inventions(nested, part, inventor, f"{place}.{name}")
         elif (echoed := value.data.get(_ECHOES.get(name))) and _can_stand_in(echoed, part):
             changes[name] = echoed
+        elif isinstance(attribute, GuessedAttribute) and attribute.encodes:
+            content = inventor.invent(attribute.encodes, name, f"{place}.{name}")
+            changes[name] = string(dumps(to_plain_json(content)))
         else:
             type = attribute.likely if isinstance(attribute, GuessedAttribute) else part.type
             changes[name] = inventor.invent(type, name, f"{place}.{name}")

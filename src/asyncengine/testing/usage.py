@@ -19,7 +19,7 @@ _MOST_ORIGINS = 200
 _ARITHMETIC = ("+", "-", "*", "/", "%", "<", ">", "<=", ">=")
 _GIVES_AN_ARGUMENT = ("try", "coalesce", "coalescelist", "concat", "merge", "setunion", "sensitive")
 _GIVES_THE_FIRST = (
-    *("tolist", "toset", "tomap", "distinct", "compact", "reverse", "slice", "sort", "values"),
+    *("tolist", "tomap", "distinct", "compact", "reverse", "slice", "sort", "values"),
     *("nonsensitive", "ephemeralasnull"),
 )
 _TAKES_A_LIST = ("tolist", "toset", "distinct", "compact", "reverse", "slice", "sort", "contains", "index")
@@ -47,6 +47,8 @@ class Shape:
     element: "Shape | None" = None
     least_length: int = 0
     hint: Type | None = None
+    is_keyed: bool = False  # it is a for_each as it stands, so it is no list
+    decoded: "Shape | None" = None  # it is JSON text, and this has been asked of its content
 
     def attribute(self, name: str) -> "Shape":
         return self.attributes.setdefault(name, Shape())
@@ -75,6 +77,16 @@ _Named = tuple[ModulePath, str, str]  # a variable, local or output; or the `eac
 
 def _joined(groups: Iterable[Origins]) -> Origins:
     return tuple(dict.fromkeys(origin for group in groups for origin in group))[:_MOST_ORIGINS]
+
+
+def _shapes(origins: Origins) -> list[Shape]:
+    return [origin for origin in origins if isinstance(origin, Shape)]
+
+
+def _decoded(origins: Origins) -> Origins:
+    for shape in _shapes(origins):
+        shape.decoded = shape.decoded or Shape()
+    return tuple(shape.decoded for shape in _shapes(origins) if shape.decoded)
 
 
 def _attribute(origins: Origins, name: str) -> Origins:
@@ -148,7 +160,12 @@ class Usage:
             expect(self.follow(repetition.count.node, path, {}), NUMBER)
         if repetition.enabled:
             expect(self.follow(repetition.enabled.node, path, {}), BOOL)
-        return {"each": entry(self.follow(repetition.for_each.node, path, {}))} if repetition.for_each else {}
+        if repetition.for_each is None:
+            return {}
+        collection = self.follow(repetition.for_each.node, path, {})
+        for shape in _shapes(collection):
+            shape.is_keyed = True
+        return {"each": entry(collection)}
 
     def _settled(self, compute: Callable[[], Origins]) -> Origins:
         """Works out named values first, with a stack of its own: a chain of locals may be very long."""
@@ -279,6 +296,10 @@ class Usage:
             return elements(first)
         if name == "lookup" and len(arguments) > 1:
             return _joined([_indexed(first, node.arguments[1]), *arguments[2:]])
+        if name in ("jsondecode", "yamldecode"):
+            return _decoded(first)
+        if name == "toset":
+            return (_Many(elements(first)),)
         if name == "flatten":
             return (_Many(_leaves(elements(first))),)
         if name == "zipmap":
@@ -316,10 +337,13 @@ def _splatted(origin: Shape | _Many | _Record, node: nodes.Splat) -> Origins:
 def _indexed(origins: Origins, key: Node) -> Origins:
     if (name := _text(key)) is not None:
         return _attribute(origins, name)
+    length = 0
     if isinstance(key, nodes.Literal) and type(key.value.data) is int:
-        for origin in origins:
-            if isinstance(origin, Shape):
-                origin.least_length = max(origin.least_length, key.value.data + 1)
+        length = key.value.data + 1
+    elif isinstance(key, nodes.GetAttribute) and getattr(key.source, "name", None) == "count":
+        length = 3  # Modules commonly spread over three of something.
+    for shape in _shapes(origins):
+        shape.least_length = max(shape.least_length, length)
     return elements(origins)
 
 
