@@ -5,6 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 # A reader that falls further behind than this loses the oldest events. It never holds the run up.
 MAX_BUFFERED_EVENTS = 10_000
+
+_RUNNING: ContextVar[str | None] = ContextVar("asyncengine run", default=None)
 
 
 class Run(Generic[T]):
@@ -58,7 +61,8 @@ class Run(Generic[T]):
             await asyncio.wait([task])
         except asyncio.CancelledError:
             self.stop()
-            await outlast([task])
+            if _RUNNING.get() != self.id:  # A hook that waits for its own run must let an abort through.
+                await outlast([task])
             raise
         return task.result()
 
@@ -90,6 +94,7 @@ class Run(Generic[T]):
             task.result()
 
     async def _run(self) -> T:
+        _RUNNING.set(self.id)
         return await self._work(self)
 
     def _started(self) -> asyncio.Task[T]:

@@ -12,6 +12,12 @@ import anyio
 T = TypeVar("T")
 
 
+def is_being_cancelled() -> bool:
+    """If not, a `CancelledError` came from awaiting something that was cancelled, and is a failure."""
+    task = asyncio.current_task()
+    return task is None or task.cancelling() > 0
+
+
 async def outlast(tasks: Collection[asyncio.Task[Any]]) -> None:
     """Waits for the tasks however often the caller is cancelled, and passes a cancellation on afterwards."""
     cancellation: asyncio.CancelledError | None = None

@@ -1,5 +1,6 @@
 """Runs a graph: one coroutine a vertex, each awaiting its dependencies' events."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
@@ -7,6 +8,8 @@ from typing import Generic, Protocol, TypeVar
 
 import anyio
 
+from asyncengine.errors import AsyncEngineError
+from asyncengine.graph.cancellation import is_being_cancelled
 from asyncengine.graph.dag import Graph
 from asyncengine.graph.sharing import UNITS_PER_TURN, Stage, off_loop
 from asyncengine.graph.slots import Slots
@@ -70,7 +73,12 @@ async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
                 await vertex.execute(context)
                 success = True
         except Stopped:
-            pass
+            context.stop.request()  # Work that was left undone must never pass for a finished walk.
+        except asyncio.CancelledError:
+            if is_being_cancelled():
+                context.stop.abort()  # The task group is about to cancel the rest.
+                raise
+            context.fail(vertex, _stray_cancellation())
         except Exception as error:  # Left to the task group, it would cancel the calls in flight.
             context.fail(vertex, error)
         finally:
@@ -128,6 +136,11 @@ async def fan_out(work: Callable[[T], Awaitable[None]], items: Collection[T], wi
             except Stopped:
                 stopped = True
                 return
+            except asyncio.CancelledError:
+                if is_being_cancelled():
+                    stopped = True
+                    raise
+                failures.append(_stray_cancellation())
             except Exception as error:
                 failures.append(error)
 
@@ -140,3 +153,7 @@ async def fan_out(work: Callable[[T], Awaitable[None]], items: Collection[T], wi
     if stopped and not failures:
         raise Stopped
     return failures
+
+
+def _stray_cancellation() -> AsyncEngineError:
+    return AsyncEngineError.of("A step was cancelled", "It awaited something that other code had cancelled.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from asyncengine.addresses import ObjectAddress
 from asyncengine.diagnostics import Diagnostic
+from asyncengine.graph.cancellation import is_being_cancelled
 from asyncengine.graph.stop import StopContext
 from asyncengine.hooks.events import Event
 from asyncengine.hooks.hook import Halt, Hook
@@ -33,7 +34,7 @@ class Notifier:
         self.halts: list[Diagnostic] = []
         # The first exception of the host's code, which becomes the `__cause__` of the run's error.
         self.cause: BaseException | None = None
-        self._listeners: dict[str, list[Callable[[Event], Awaitable[None]]]] = {}
+        self._listeners: dict[str, list[Callable[[Event], Awaitable[object]]]] = {}
         for hook in hooks:
             for kind in _KINDS:
                 method = getattr(hook, kind)
@@ -55,14 +56,16 @@ class Notifier:
             self._stream(event)
         for listener in self._listeners.get(kind, ()):
             try:
-                await listener(event)
+                answer = await listener(event)
+                if answer is False or answer is Halt or isinstance(answer, Halt):
+                    raise TypeError("to halt, raise Halt instead of returning a value")
             except (Exception, asyncio.CancelledError) as error:
                 self.halt(error, kind, getattr(event, "address", None))
 
     def halt(self, error: BaseException, culprit: str, address: str | None = None) -> None:
         """Stops the run because the host's code raised `error`."""
         # A hook that awaits something cancelled raises this too, and must not take the calls in flight along.
-        if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+        if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
             raise error
         if isinstance(error, Halt):
             summary, detail = "Halted by a hook", str(error)
@@ -71,8 +74,3 @@ class Notifier:
         self.halts.append(Diagnostic(summary, detail, address=address))
         self.cause = self.cause or error
         self._stop.request()
-
-
-def _is_being_cancelled() -> bool:
-    task = asyncio.current_task()
-    return task is None or task.cancelling() > 0
