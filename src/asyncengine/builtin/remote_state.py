@@ -7,7 +7,7 @@ from asyncengine.providers.protocol import Host
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, ResourceSchema
 from asyncengine.values.python import to_python
 from asyncengine.values.types import DYNAMIC, STRING
-from asyncengine.values.value import SENSITIVE, Value, object_of
+from asyncengine.values.value import Value, object_of
 
 SCHEMA = ResourceSchema(
     BlockSchema(
@@ -40,8 +40,8 @@ async def read(host: Host, config: Value) -> Value:
             raise StateError.of(
                 "No remote state", f'That backend holds no state for workspace "{workspace}".'
             )
-        for name, output in session.state.outputs.items():
-            outputs[name] = output.value.marked(SENSITIVE if output.sensitive else 0)
+        # Unmarked, as in OpenTofu. Otherwise each engine would plan to update what the other had applied.
+        outputs.update((name, output.value) for name, output in session.state.outputs.items())
     return object_of({**config.data, "outputs": object_of(outputs)})
 
 
