@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from asyncengine import AsyncEngineError, ConfigurationError, Engine, sdk
-from asyncengine.testing import MockProvider
+from asyncengine import UNKNOWN, AsyncEngineError, ConfigurationError, Engine, sdk
+from asyncengine.testing import Behavior, MockProvider
 from tests.support.mocking import Site, virtual
 
 COMPUTED = {"type": "string", "computed": True}
@@ -224,3 +224,61 @@ async def test_the_schema_of_an_sdk_provider():
     result = await Site(MockProvider(Acme), "acme/acme").converge(vm('size = "3"', type="acme_disk"))
     made = result.state.attributes("acme_disk.a")
     assert (made["size"], made["serial"][:5]) == (3, "mock-")
+
+
+@virtual
+async def test_a_mock_follows_what_an_sdk_class_declares():
+    class Disk(sdk.Resource, type="cloud_disk"):
+        name: str = sdk.attribute(replaces=True)
+        size: int = 3
+        id: str = sdk.computed()
+        url: str = sdk.computed(when=["size"])
+
+        async def create(self, context):
+            raise AssertionError
+
+        async def update(self, context, prior):
+            raise AssertionError
+
+        delete = create
+
+    class Zones(sdk.DataSource, type="cloud_zones"):
+        region: str = "north"
+
+        async def read(self, context):
+            raise AssertionError
+
+    class Declared(sdk.Provider, resources=[Disk], data_sources=[Zones]):
+        pass
+
+    def text(body):
+        return f"""
+        data "cloud_zones" "z" {{}}
+        resource "cloud_disk" "d" {{\n{body}\n}}
+        output "o" {{ value = [cloud_disk.d.size, data.cloud_zones.z.region] }}
+        """
+
+    site = Site(MockProvider(Declared))
+    assert (await site.converge(text('name = "a"'))).outputs == {"o": [3, "north"]}
+    [grown] = (await site(text('name = "a"\nsize = 4')).plan()).changes
+    assert (grown.action, grown.after["id"], grown.after["url"]) == ("update", grown.before["id"], UNKNOWN)
+    assert (await site.converge(text('name = "a"\nsize = 4'))).changed == 1
+    renamed = await site.converge(text('name = "b"'))
+    assert (renamed.added, renamed.destroyed, renamed.outputs["o"][0]) == (1, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Behavior(30), "one pattern"),
+        (lambda: Behavior(throttle=5), "a Throttle"),
+        (lambda: Behavior(fail="lost"), "need a failure_rate"),
+        (lambda: MockProvider(behaviors=Behavior()), "a list of"),
+        (lambda: MockProvider(overrides={"aws_vpc.a.id": "x"}), "a dict for each pattern"),
+        (lambda: MockProvider(cloud=MockProvider()), "another mock's cloud"),
+        (lambda: MockProvider().before("aws_vpc", print), "a pattern"),
+    ],
+)
+def test_a_mock_that_is_set_up_wrongly_says_so_at_once(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()

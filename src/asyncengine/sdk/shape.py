@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final
 
+from asyncengine.records import record
 from asyncengine.schema.blocks import AttributeSchema, BlockSchema, NestedBlock, Nesting
 from asyncengine.sdk.codecs import Codec, Collection, Encoding, part_of
 from asyncengine.sdk.errors import NotKnown
@@ -15,6 +16,13 @@ from asyncengine.values.value import UNKNOWN_VALUE, Value, mapping, null, number
 
 # Holds a block's place in a list of several block types, since the state keeps each type apart.
 POSITION: Final = "position"
+
+
+@record(eq=False)
+class DeclaredBlock(BlockSchema):
+    """Lets a mock follow what a class declares and no schema can say: defaults, `replaces` and `when`."""
+
+    shape: "Shape | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +124,7 @@ class Shape:
                 blocks |= {key: _block_schema(field, codec) for key, codec in field.parts.items()}
             else:
                 attributes[field.key] = _attribute_schema(field)
-        return BlockSchema(attributes, blocks, " ".join((self.cls.__doc__ or "").split()))
+        return DeclaredBlock(attributes, blocks, " ".join((self.cls.__doc__ or "").split()), shape=self)
 
     @cached_property
     def has_required(self) -> bool:

@@ -7,9 +7,11 @@ from dataclasses import KW_ONLY, dataclass
 from statistics import NormalDist
 from typing import Literal, Self
 
+from asyncengine.api.arguments import require
 from asyncengine.testing.calls import CHANGES, OPERATIONS, Call, matches, operation_set
 from asyncengine.testing.chance import fraction
 
+_ON_PURPOSE = "InternalError: The mock provider failed on purpose"
 _FAILURE_MOMENTS = ("before", "after", "lost")
 # Rounding must not throttle a caller that keeps exactly to the rate.
 _TOKEN_TOLERANCE = 1e-6
@@ -94,12 +96,15 @@ class Behavior:
     latency: Latency | float | None = None
     failure_rate: float | None = None
     fail: Literal["before", "after", "lost"] = "before"
-    error: str = "InternalError: The mock provider failed on purpose"
+    error: str = _ON_PURPOSE
     hang_rate: float | None = None
     throttle: Throttle | None = None  # every one that matches applies
     interruptible: bool | None = None  # whether a stop cuts the wait short, as it does by default
 
     def __post_init__(self) -> None:
+        require("match", self.match, str, "one pattern")
+        require("throttle", self.throttle, Throttle | None, "a Throttle")
+        require("error", self.error, str, "a message")
         object.__setattr__(self, "operations", operation_set(self.operations))
         if self.latency is not None and not isinstance(self.latency, Latency):
             object.__setattr__(self, "latency", Latency.fixed(self.latency))
@@ -108,6 +113,8 @@ class Behavior:
                 raise ValueError(f"{name} must be from 0 to 1, not {rate}")
         if self.fail not in _FAILURE_MOMENTS:
             raise ValueError(f"fail must be one of {', '.join(_FAILURE_MOMENTS)}, not {self.fail!r}")
+        if self.failure_rate is None and (self.fail != "before" or self.error != _ON_PURPOSE):
+            raise ValueError("fail and error need a failure_rate beside them, such as 1")
         if self.attempts is not None and self.attempts < 1:
             raise ValueError(f"attempts must be at least 1, not {self.attempts}")
 

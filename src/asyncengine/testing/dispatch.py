@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from asyncengine.api.arguments import require
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.errors import AsyncEngineError, ProviderError
 from asyncengine.graph.stop import StopContext, Stopped
@@ -28,6 +29,9 @@ class Handler:
     match: str
     operations: frozenset[str]
     times: int | None
+
+    def __post_init__(self) -> None:
+        require("The second argument", self.match, str, "a pattern")
 
     def claims(self, call: Call) -> bool:
         if self.times == 0 or call.operation not in self.operations or not matches(self.match, call):

@@ -8,6 +8,8 @@ from asyncengine.diagnostics import Diagnostic
 from asyncengine.providers.protocol import Reply, StoredAttributes
 from asyncengine.schema.blocks import BlockSchema, FunctionSchema
 from asyncengine.schema.values import empty_value, without_write_only
+from asyncengine.sdk.planning import plan_object, replace_paths
+from asyncengine.sdk.shape import DeclaredBlock, Shape
 from asyncengine.testing import shaping
 from asyncengine.testing.calls import Call, matches
 from asyncengine.testing.cloud import Cloud, CloudObject
@@ -44,6 +46,8 @@ class Objects:
         prior, planned = call._prior, without_write_only(block, proposed)
         if planned.is_null:
             return Reply(planned, private)
+        if isinstance(block, DeclaredBlock) and block.shape:
+            return self._plan_as_declared(call, block.shape, private)
         if prior.is_null:
             return Reply(self._overridden(call, block, shaping.with_unknowns(block, planned)))
         found = self._find(call, private)
@@ -55,6 +59,14 @@ class Objects:
         replacing = self._replacing(call, block)
         planned = shaping.with_unknowns(block, shaping.with_unknown_echoes(block, prior, planned), top=False)
         return Reply(planned, private, requires_replace=replacing, legacy=adopted)
+
+    def _plan_as_declared(self, call: Call, shape: Shape, private: bytes) -> Reply:
+        prior, block = call._prior, shape.block
+        planned = self._overridden(call, block, plan_object(shape, call._arguments, prior))
+        if prior.is_null:
+            return Reply(planned)
+        replacing = [*replace_paths(shape, prior, planned), *self._replacing(call, block)]
+        return Reply(planned, private, requires_replace=replacing)
 
     def create(self, call: Call, block: BlockSchema, planned: Value) -> Reply:
         while True:
@@ -103,7 +115,11 @@ class Objects:
 
     def look_up(self, call: Call, block: BlockSchema) -> Reply:
         """A data source or an ephemeral resource."""
-        value = self._overridden(call, block, shaping.with_unknowns(block, call._arguments), any_unset=True)
+        if isinstance(block, DeclaredBlock) and block.shape:
+            value = plan_object(block.shape, call._arguments)
+        else:
+            value = shaping.with_unknowns(block, call._arguments)
+        value = self._overridden(call, block, value, any_unset=True)
         inventor = Inventor(f"{self.seed} {call.address}", call.type, is_data=True)
         return Reply(shaping.with_inventions(block, value, inventor))
 

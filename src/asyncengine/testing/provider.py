@@ -6,6 +6,7 @@ from typing import Any
 from anyio import to_thread
 
 from asyncengine.addresses import ProviderSource
+from asyncengine.api.arguments import each_a, require
 from asyncengine.config.configuration import Configuration
 from asyncengine.providers.protocol import Host, Provider, ProviderFactory
 from asyncengine.schema.blocks import ProviderSchema
@@ -44,6 +45,13 @@ class MockProvider(ProviderFactory):
         `overrides` and `forces_replacement` are by pattern. With `adopt`, an object that a state holds is
         taken to exist, although this cloud never made it.
         """
+        require("cloud", cloud, Cloud | None, "another mock's cloud")
+        require("forces_replacement", forces_replacement, Mapping | None, "names by pattern")
+        require("overrides", overrides, Mapping | None, "attributes by pattern")
+        for attributes in (overrides or {}).values():
+            require(
+                "overrides", attributes, Mapping, 'a dict for each pattern, as in {"aws_vpc": {"id": "x"}}'
+            )
         self._origin = None if schema is None else SchemaOrigin(schema)
         self._dispatcher = Dispatcher(seed, record)
         self._objects = Objects(
@@ -57,7 +65,7 @@ class MockProvider(ProviderFactory):
             dict(functions or {}),
             adopt,
         )
-        self.behave(*behaviors)
+        self.behave(*each_a("behaviors", behaviors, Behavior, "Behavior objects"))
 
     @property
     def cloud(self) -> Cloud:
