@@ -25,6 +25,24 @@ PROTOCOLS = {"__aenter__", "__aexit__", "__aiter__", "__await__", "__init_subcla
 # The engine makes these. Their constructors take its internals, and are no promise.
 NOT_CONSTRUCTED = {"Change", "Configuration", "Plan", "Run", "SourceRange", "State", "Workspace"}
 NOT_CONSTRUCTED |= {"Context", "PlanContext", "ProvisionerContext", "Stop", "CloudObject", "Latency"}
+NOT_CONSTRUCTED |= {
+    "ApplyError",
+    "ApplyResult",
+    "Call",
+    "DependencyGraph",
+    "Diagnostic",
+    "OutputChange",
+    "Wait",
+}
+NOT_CONSTRUCTED |= {"Event", "ChangeEvent", "InstallEvent", "PlanEvent", "ProvisionerEvent", "ResourceEvent"}
+NOT_CONSTRUCTED |= {"Trace", "TraceStep", "VariableValue"}
+# The engine's layers pass these between them. No page describes them, and they are no promise.
+INTERNAL = {
+    "AsyncEngineError": {"of"},
+    "Diagnostic": {"caused_by_sensitive", "caused_by_unknown"},
+    "MockProvisioner": {"needs_connection", "schema"},
+    "SourceRange": {"end", "file", "start"},
+}
 
 
 def type_text(hint):
@@ -99,6 +117,10 @@ def members(cls, exported):
             yield function_line(name, member)
 
 
+def is_promised(owner, line):
+    return re.match(r"(@\w+ )?(async )?(def )?(\w+)", line)[4] not in INTERNAL.get(owner, ())
+
+
 def describe():
     modules = [importlib.import_module(name) for name in MODULES]
     exported = [getattr(module, name) for module in modules for name in module.__all__]
@@ -110,7 +132,7 @@ def describe():
             if inspect.isclass(found):
                 bases = [each.__name__ for each in found.__bases__ if each in exported or each is Exception]
                 lines.append(f"class {name}({', '.join(bases)})".removesuffix("()"))
-                lines += [f"    {each}" for each in members(found, exported)]
+                lines += [f"    {each}" for each in members(found, exported) if is_promised(name, each)]
             else:
                 lines.append(function_line(name, found) if inspect.isfunction(found) else name)
     return "\n".join([*lines, ""])
