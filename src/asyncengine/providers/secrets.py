@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Final
+from urllib.parse import quote, quote_plus
 
 from asyncengine.diagnostics import Diagnostic
 from asyncengine.values.numbers import format_number
@@ -24,12 +25,20 @@ def scrubbed(diagnostics: Sequence[Diagnostic], *values: Value) -> Sequence[Diag
     secrets = {text for value in values for text in _secrets(value, marked=False) if text.strip()}
     if not secrets:
         return diagnostics
-    secrets |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in secrets}
+    secrets = {each for text in secrets for each in _spellings(text)}
     pattern = re.compile("|".join(map(_pattern, sorted(secrets, key=len, reverse=True))))
     return [
         replace(each, summary=pattern.sub(REDACTED, each.summary), detail=pattern.sub(REDACTED, each.detail))
         for each in diagnostics
     ]
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """As it is, and as JSON, Python and URLs quote it."""
+    raw = text.encode(errors="replace")
+    yield from (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
+    yield from (repr(text)[1:-1], repr(raw)[2:-1])
+    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
 
 
 def _pattern(secret: str) -> str:
