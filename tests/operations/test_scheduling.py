@@ -183,6 +183,15 @@ def test_a_create_that_made_something_is_never_retried():
     assert (len(cloud.objects), raised.value.result.state.addresses) == (1, ("cloud_thing.a",))
 
 
+@pytest.mark.parametrize("make", [lambda t: Limit(t, concurrency=1), lambda t: Retry(".", types=t)])
+def test_types_that_can_never_match_are_refused(make):
+    for types in ("cloud_thing.a", "cloud:*"):
+        with pytest.raises(ConfigurationError, match="no resource type"):
+            make(types)
+    with pytest.raises(TypeError, match="one pattern"):
+        make(["cloud_thing"])
+
+
 @pytest.mark.parametrize(
     "make", [Limit, lambda: Limit(concurrency=0), lambda: Limit(per_second=-1), lambda: Retry("(")]
 )

@@ -37,6 +37,7 @@ class Limit:
     scope: Literal["run", "engine"] = "run"
 
     def __post_init__(self) -> None:
+        _check_types("limit", self.types)
         if self.concurrency is None and self.per_second is None:
             raise _invalid("limit", "Give concurrency, per_second or both.")
         if self.concurrency is not None and (type(self.concurrency) is not int or self.concurrency < 1):
@@ -72,12 +73,20 @@ class Retry:
     creates: bool = False
 
     def __post_init__(self) -> None:
+        _check_types("retry", self.types)
         try:
             re.compile(self.errors)
         except re.error as error:
             raise _invalid("retry", f"errors is not a regular expression: {error}.") from None
         if self.attempts < 1 or not 0 <= self.initial_seconds <= self.max_seconds < math.inf:
             raise _invalid("retry", "attempts is at least 1, and initial_seconds is from 0 to max_seconds.")
+
+
+def _check_types(what: str, types: object) -> None:
+    if not isinstance(types, str):
+        raise TypeError(f'types must be one pattern, such as "aws_*", and not a {type(types).__name__}.')
+    if "." in types or ":" in types:
+        raise _invalid(what, f'"{types}" can match no resource type. Give a pattern such as "aws_route53_*".')
 
 
 def _invalid(what: str, detail: str) -> ConfigurationError:
