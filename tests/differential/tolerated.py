@@ -31,6 +31,7 @@ def reconcile(step, theirs, mine):
         _allow_in_destroy(step, want, got)
         _allow_refreshed_dependants(step, want, got)
         _allow_outputs_of_present_objects(step, theirs, want, got)
+        _allow_keeping_stored_dependencies(step, theirs, want, got)
     _allow_reference_to_whole_block(step, want, got)
     _allow_outliving_deposed(want, got)
     _allow_no_entry_for_vanished_deposed(want)
@@ -187,6 +188,19 @@ def _allow_outputs_of_present_objects(step, theirs, want, got):
     for name, ours in got.get("outputs", {}).items():
         if want.get("outputs", {}).get(name) == stored.get(name):
             want.setdefault("outputs", {})[name] = ours
+
+
+def _allow_keeping_stored_dependencies(step, theirs, want, got):
+    """For the same reason OpenTofu drops what a spared, unchanged object no longer refers to. We keep
+    that until a normal plan: an extra dependency can only make a later destroy more orderly.
+    """
+    if not _is_partial(step) or "-refresh=false" in step.options:
+        return
+    for address, stored in _found(theirs).get("state", {}).items():
+        wanted, ours = want.get("state", {}).get(address), got.get("state", {}).get(address)
+        if wanted and ours:
+            kept = set(stored.get("dependencies", ())) & set(ours.get("dependencies", ()))
+            wanted["dependencies"] = sorted({*wanted.get("dependencies", ()), *kept})
 
 
 def _allow_reference_to_whole_block(step, want, got):
