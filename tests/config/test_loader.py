@@ -109,10 +109,8 @@ def test_paths_tell_keys_from_attributes():
     ]
     (trigger,) = lifecycle.replace_triggered_by
     assert (value(trigger.key), trigger.path) == ("k", ("tags",))
-    assert [to_python(step.evaluate(Variables(key="team"))) for step in trigger.computed_steps] == [
-        "team",
-        "z",
-    ]
+    key, attribute = trigger.computed_steps
+    assert (to_python(key.evaluate(Variables(key="team"))), attribute) == ("team", "z")
 
 
 def test_an_escaping_block_passes_on_names_that_the_language_uses():

@@ -77,6 +77,7 @@ def full_plan():
             CheckResult("check", "check.c", {"check.c": ("fail", ("no",))}),
             CheckResult("var", "var.v", None),
         ),
+        ephemerals=((parse_instance("ephemeral.acme_token.t[0]"), ACME.source),),
         provider_versions={ACME.source: "1.2.3"},
         backend={"type": "local"},
     )

@@ -180,9 +180,10 @@ def test_the_json_plan(pair):
     # In HCL-JSON tofu gives a template's own text as its constant value. We keep to the documented format.
     resource = theirs["configuration"]["root_module"]["module_calls"]["json"]["module"]["resources"][0]
     resource["expressions"]["private_key_pem"].pop("constant_value", None)
-    assert ours == {
-        name: each for name, each in theirs.items() if name not in ("prior_state", "relevant_attributes")
-    }
+    relevant = [sorted(each.get("relevant_attributes", ()), key=str) for each in (ours, theirs)]
+    assert relevant[0] == relevant[1]
+    compared = (ours.keys() | theirs.keys()) - {"prior_state", "relevant_attributes"}
+    assert {name: ours.get(name) for name in compared} == {name: theirs.get(name) for name in compared}
 
 
 def test_the_events_of_a_plan(pair):

@@ -82,7 +82,7 @@ def test_a_whole_plan():
 
         Plan: 2 to add, 0 to change, 2 to destroy.
 
-        Changes to outputs:
+        Changes to Outputs:
           - gone = (sensitive value) -> null
           ~ id   = "i" -> (known after apply)
         """)

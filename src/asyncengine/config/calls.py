@@ -24,6 +24,7 @@ _MODULE = Shape(
     ("source", "version", "count", "for_each", "depends_on", "providers"),
     {"lifecycle": 0, "locals": 0, "provider": 1, ESCAPE: 0},
     required=("source",),
+    not_overridden=("depends_on",),
     reserved=("locals", "provider"),
     open=True,
 )

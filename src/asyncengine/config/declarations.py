@@ -3,6 +3,7 @@
 from asyncengine.config.bodies import refuse_leftovers
 from asyncengine.config.problems import Problems
 from asyncengine.config.provider_blocks import alias_of
+from asyncengine.config.traversals import static_list
 from asyncengine.diagnostics import did_you_mean
 from asyncengine.syntax.nodes import Attribute, Block, Body
 
@@ -103,7 +104,9 @@ class Declarations:
         conditions = _CONDITIONS if block.type in ("variable", "output", "lifecycle") else {"lifecycle": 0}
         content = block.body.take(("depends_on",), conditions)
         for attribute in content.attributes.values():
-            self._problems.error("Invalid override", "depends_on cannot be overridden.", attribute.name_range)
+            if self._problems.attempt(static_list, attribute):
+                detail = "depends_on cannot be overridden."
+                self._problems.error("Invalid override", detail, attribute.name_range)
         for inner in content.blocks:
             if inner.type == "lifecycle":
                 self._refuse_fixed_parts(inner)

@@ -6,7 +6,6 @@ from asyncengine.config.model import Lifecycle, ReplaceTrigger
 from asyncengine.config.problems import Problems
 from asyncengine.config.section import Section, Shape
 from asyncengine.config.traversals import (
-    Step,
     fixed_step,
     split_resource,
     static_list,
@@ -19,8 +18,8 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression, compile_expression
 from asyncengine.language.scope import Kind
 from asyncengine.syntax.api import as_static
-from asyncengine.syntax.nodes import Attribute, Block, Literal, Name, Node
-from asyncengine.values.value import Path, string
+from asyncengine.syntax.nodes import Attribute, Block, Name, Node
+from asyncengine.values.value import Path
 
 _MANAGED_ONLY = ("create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by")
 LIFECYCLE = Shape(
@@ -100,23 +99,23 @@ def _read_triggers(section: Section) -> tuple[ReplaceTrigger, ...]:
 def _trigger(node: Node) -> ReplaceTrigger:
     steps = steps_of(node)
     found = split_resource(steps)
-    if found is None or steps[0] in _NOT_RESOURCES:
-        detail = "Each entry must name a resource, one of its instances, or an attribute of one."
+    if found is None or found[0].mode is not Mode.MANAGED or steps[0] in _NOT_RESOURCES:
+        detail = "Each entry must name a managed resource, one of its instances, or an attribute of one."
         raise ConfigurationError.of("Invalid replace_triggered_by entry", detail, node.range)
     resource, rest = found
     key = None
     if rest and isinstance(rest[0], Node):
-        key, rest = _trigger_step(rest[0], node.range), rest[1:]
+        key, rest = _trigger_step(rest[0]), rest[1:]
     path: list[str | int] = []
     while rest and (step := fixed_step(rest[0])) is not None:
         path.append(step)
         rest = rest[1:]
-    computed = tuple(_trigger_step(step, node.range) for step in rest)
+    computed = tuple(step if isinstance(step, str) else _trigger_step(step) for step in rest)
     return ReplaceTrigger(resource, node.range, key, tuple(path), computed)
 
 
-def _trigger_step(step: Step, range: SourceRange) -> Expression:
-    expression = compile_expression(Literal(range, string(step)) if isinstance(step, str) else step)
+def _trigger_step(step: Node) -> Expression:
+    expression = compile_expression(step)
     for reference in expression.references:
         if str(reference) not in ("count.index", "each.key"):
             detail = f"A key here may use count.index or each.key, but not {reference}."

@@ -124,7 +124,7 @@ class ReplaceTrigger:
     key: Expression | None = None
     path: Path = ()
     # What follows `path`, from its first computed key on: `.tags[each.key]`. Each gives a name or an index.
-    computed_steps: tuple[Expression, ...] = ()
+    computed_steps: tuple[Expression | str, ...] = ()
 
 
 @record(eq=False)

@@ -23,6 +23,7 @@ _OUTPUT = Shape(
     ("value", "description", "sensitive", "ephemeral", "deprecated", "depends_on"),
     {"precondition": 0},
     required=("value",),
+    not_overridden=("depends_on",),
 )
 _MODULE_BLOCK_WORDS = frozenset(
     (

@@ -129,6 +129,7 @@ def _check_imports(root: Module, problems: Problems) -> None:
         resource = None if block.module else root.resources.get(block.resource)
         if not block.provider or not resource:
             continue
-        if (block.provider.name, block.provider.alias) != (resource.provider.name, resource.provider.alias):
-            detail = f"{block.resource} uses another provider configuration. Set `provider` in its own block."
+        ours, theirs = block.provider, resource.provider
+        if theirs.range is None or (ours.name, ours.alias) != (theirs.name, theirs.alias):
+            detail = f"Set the same `provider` in the block of {block.resource}, or leave this one out."
             problems.error("Invalid import provider", detail, block.provider.range)

@@ -20,15 +20,12 @@ from asyncengine.syntax.nodes import Block
 _META_ARGUMENTS = ("count", "for_each", "provider", "depends_on")
 _META_BLOCKS = {"lifecycle": 0, "locals": 0, ESCAPE: 0}
 _WITH_PROVISIONERS = {**_META_BLOCKS, "connection": 0, "provisioner": 1}
+_DATA = Shape(_META_ARGUMENTS, _META_BLOCKS, reserved=("locals",), not_overridden=("depends_on",), open=True)
+_MANAGED = replace(_DATA, blocks=_WITH_PROVISIONERS)
 _KINDS = {
-    "resource": (Mode.MANAGED, Shape(_META_ARGUMENTS, _WITH_PROVISIONERS, reserved=("locals",), open=True)),
-    "data": (Mode.DATA, Shape(_META_ARGUMENTS, _META_BLOCKS, reserved=("locals",), open=True)),
-    "ephemeral": (
-        Mode.EPHEMERAL,
-        Shape(
-            _META_ARGUMENTS, _WITH_PROVISIONERS, reserved=("locals", "connection", "provisioner"), open=True
-        ),
-    ),
+    "resource": (Mode.MANAGED, _MANAGED),
+    "data": (Mode.DATA, _DATA),
+    "ephemeral": (Mode.EPHEMERAL, replace(_MANAGED, reserved=("locals", "connection", "provisioner"))),
 }
 _CHECK = Shape(blocks={"data": 2, "assert": 0})
 _PLAIN_LIFECYCLE = Lifecycle()

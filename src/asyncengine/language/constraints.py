@@ -129,8 +129,9 @@ def _parse_object(node: ObjectLiteral) -> TypeConstraint:
     optional = set()
     defaults = {}
     for key, item in node.items:
-        if not isinstance(key, Literal) or key.value.type is not STRING:
-            raise _invalid("The keys of an object type must be attribute names.", key)
+        quoted = key.range.file.text.startswith('"', key.range.start)
+        if quoted or not isinstance(key, Literal) or key.value.type is not STRING:
+            raise _invalid("The keys of an object type must be attribute names, without quotes.", key)
         name = key.value.data
         if name in parts:
             raise _invalid(f'The attribute "{name}" is declared twice.', key)

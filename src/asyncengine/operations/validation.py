@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from asyncengine.addresses import InstanceAddress
+from asyncengine.addresses import InstanceAddress, Mode
 from asyncengine.config.model import Repetition, Variable
 from asyncengine.diagnostics import has_errors
 from asyncengine.errors import ConfigurationError
@@ -32,7 +32,8 @@ from asyncengine.providers.protocol import Subject
 from asyncengine.providers.secrets import scrubbed
 from asyncengine.state.model import State
 from asyncengine.values.marks import unmarked
-from asyncengine.values.value import UNKNOWN_VALUE, Value, unknown
+from asyncengine.values.types import DYNAMIC, ListType, MapType, ObjectType
+from asyncengine.values.value import EPHEMERAL, UNKNOWN_VALUE, Value, unknown
 
 
 class ValidateContext(Context):
@@ -90,12 +91,18 @@ def _forget_value(context: ValidateContext, item: Item, namespace: Namespace) ->
     if isinstance(item, ResourceItem):
         repetition = item.block.repetition
         instances = Instances(NOT_KNOWN if repetition.count or repetition.for_each else ONE)
-        instances.set(None, unknown(item.schema.block.type))
+        marks = EPHEMERAL if item.address.resource.mode is Mode.EPHEMERAL else 0
+        instances.set(None, unknown(item.schema.block.type).marked(marks))
         namespace.resources[item.address.resource] = instances
     elif isinstance(item, CallItem):
         repetition = item.call.repetition
         plain = not (repetition.count or repetition.for_each or repetition.enabled)
         add_children(context, item, namespace, ONE if plain else NOT_KNOWN, [None])
+        if repetition.count or repetition.for_each:
+            module = context.configuration.modules[(*item.module, item.call.name)]
+            outputs = ObjectType(dict.fromkeys(module.outputs, DYNAMIC))
+            collection = ListType(outputs) if repetition.count else MapType(outputs)
+            namespace.calls[item.call.name].any_value = unknown(collection)
     elif isinstance(item, VariableItem):
         marks = namespace.variables.get(item.variable.name, UNKNOWN_VALUE).marks
         namespace.variables[item.variable.name] = _any_value(item.variable).marked(marks)

@@ -130,6 +130,7 @@ class _Writer:
             "deferred": list(plan.deferred),
             "left_out": list(plan.left_out),
             "checks": [_write_check(check) for check in plan.checks],
+            "ephemerals": [[_write_address(address), list(source)] for address, source in plan.ephemerals],
             "provider_versions": [[list(source), each] for source, each in plan.provider_versions.items()],
             "backend": plan.backend,
             # These two tables fill up while the entries above are built.
@@ -203,6 +204,9 @@ class _Reader:
             deferred=tuple(saved["deferred"]),
             left_out=tuple(saved["left_out"]),
             checks=tuple(map(_read_check, saved["checks"])),
+            ephemerals=tuple(
+                (_read_instance(address), ProviderSource(*source)) for address, source in saved["ephemerals"]
+            ),
             provider_versions={ProviderSource(*source): each for source, each in saved["provider_versions"]},
             backend=saved["backend"],
         )

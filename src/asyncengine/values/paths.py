@@ -40,6 +40,22 @@ def value_at(value: Value, path: Path) -> Value | None:
     return value
 
 
+def exact_value_at(value: Value, path: Path) -> Value | None:
+    """As `value_at`, but a name leads only into an object, and a `Key` only into a map.
+
+    That is how OpenTofu reads the paths in a lifecycle block.
+    """
+    for step in path:
+        fits = isinstance(step, int) or isinstance(
+            value.type, MapType if isinstance(step, Key) else ObjectType
+        )
+        found = value_at(value, (step,)) if fits else None
+        if found is None:
+            return None
+        value = found
+    return value
+
+
 def _type_at(outer: Type, step: str | int) -> Type | None:
     if outer is DYNAMIC:
         return DYNAMIC

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from operator import itemgetter
 
-from asyncengine.addresses import ModuleInstance, format_module
+from asyncengine.addresses import InstanceAddress, ModuleInstance, ProviderSource, format_module
 from asyncengine.plans.model import Action, OutputChange, PlanData, ResourceChange
 from asyncengine.values.json_codec import type_to_json
 from asyncengine.version import LANGUAGE_VERSION
@@ -19,6 +19,7 @@ from asyncengine.views.json_values import (
     sensitive_mask,
     unknown_mask,
 )
+from asyncengine.views.relevant import relevant_attributes
 from asyncengine.views.state_json import state_to_show_json
 
 FORMAT_VERSION = "1.2"
@@ -34,10 +35,11 @@ def plan_to_json(plan: PlanData) -> JSONObject:
         variables=_variables(plan),
         planned_values=_planned_values(plan, changes),
         resource_drift=[_resource_change(change) for change in plan.drift],
-        resource_changes=changes,
+        resource_changes=[*(_opening(*each) for each in plan.ephemerals), *changes],
         output_changes={name: _output_change(output) for name, output in sorted(plan.outputs.items())},
         prior_state=prior if "values" in prior else None,
         configuration=configuration_to_json(plan.configuration, plan.schemas),
+        relevant_attributes=relevant_attributes(plan),
         checks=checks_to_json(plan.checks),
         timestamp=plan.timestamp,
     ) | {"errored": False}
@@ -83,6 +85,17 @@ def _resource_change(change: ResourceChange) -> JSONObject:
     return result
 
 
+def _opening(address: InstanceAddress, provider: ProviderSource) -> JSONObject:
+    """An ephemeral resource, whose values no plan holds."""
+    details: JSONObject = {"actions": ["open"], "before": None, "after": None, "after_unknown": {}}
+    return {
+        **identity_json(address),
+        **present(module_address=format_module(address.module)),
+        "provider_name": str(provider),
+        "change": details | {"before_sensitive": False, "after_sensitive": False},
+    }
+
+
 def _output_change(output: OutputChange) -> JSONObject:
     result = {"actions": [output.action.value], "before": known_part(output.before)}
     if output.after.is_known:
@@ -98,6 +111,9 @@ def _planned_values(plan: PlanData, entries: list[JSONObject]) -> JSONObject:
     for change, entry in zip(plan.changes, entries, strict=True):
         if change.action is not Action.DELETE and not change.deposed:
             resources[change.address.module].append(_planned_resource(plan, change, entry))
+    for address, provider in plan.ephemerals:
+        rest = {"provider_name": str(provider), "schema_version": 0, "sensitive_values": False}
+        resources[address.module].append(identity_json(address) | rest)
     for siblings in resources.values():
         siblings.sort(key=itemgetter("address"))
     outputs = {

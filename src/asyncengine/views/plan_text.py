@@ -22,9 +22,9 @@ _SIGNS: Final = {
     Action.FORGET: (".", "forget, without destroying"),
 }
 _NOTHING_TO_DO: Final = {
-    "normal": "The infrastructure matches the configuration.",
-    "destroy": "There is nothing to destroy.",
-    "refresh-only": "The state matches the infrastructure.",
+    "normal": "Your infrastructure matches the configuration.",
+    "destroy": "No objects need to be destroyed.",
+    "refresh-only": "Your infrastructure still matches the configuration.",
 }
 
 
@@ -54,7 +54,7 @@ class _PlanView:
             yield paint(plan_summary(plan), BOLD, color)
         outputs = self._outputs()
         if outputs:
-            yield "\n".join([paint("Changes to outputs:", BOLD, color), *outputs])
+            yield "\n".join([paint("Changes to Outputs:", BOLD, color), *outputs])
         if plan.deferred:
             title = "Deferred to a later round, because a count or for_each is not known yet:"
             yield "\n".join(

@@ -18,7 +18,7 @@ from asyncengine.operations.evaluation.named_values import add_children, evaluat
 from asyncengine.operations.lifecycle.instance import Instance, blamed, configured_instance, stored_instance
 from asyncengine.operations.lifecycle.mutation import Mutation, announce_update, final_plan
 from asyncengine.operations.lifecycle.provisioning import provision
-from asyncengine.operations.lifecycle.reading import not_yet_read, read_data
+from asyncengine.operations.lifecycle.reading import not_yet_read, note_failed_probe, read_data
 from asyncengine.operations.planning.outputs import store_output
 from asyncengine.plans.model import Action, ResourceChange
 from asyncengine.values.value import EPHEMERAL, Value
@@ -190,7 +190,7 @@ class ReadVertex(StepVertex):
         except ProviderError as error:
             if self.item.block.check is None:
                 raise
-            context.warn(*error.diagnostics)
+            note_failed_probe(instance, error)
             value = not_yet_read(instance, config)
         else:
             await context.session.record({self.change.object: stored})
@@ -242,5 +242,5 @@ class RemoveVertex(StepVertex):
             steps = self.item.provisioners
         else:
             removal = context.blueprint.removal(self.change.address.block)
-            steps = removal[1] if removal else ()
+            steps = removal.provisioners if removal else ()
         return [step for step in steps if step.block.on_destroy]

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from asyncengine.addresses import BlockAddress, ModulePath, ProviderAddress
 from asyncengine.config.configuration import Configuration
-from asyncengine.config.model import Removed
 from asyncengine.graph.dag import Graph
 from asyncengine.operations.blueprint.items import Item, ProviderItem, ProvisionerStep, ResourceItem
+
+
+class Removal(NamedTuple):
+    position: int  # among all the removed blocks of a configuration
+    provisioners: tuple[ProvisionerStep, ...]
+    destroy: bool
 
 
 @dataclass(eq=False)
@@ -19,9 +25,7 @@ class Blueprint:
     resources: dict[BlockAddress, ResourceItem] = field(default_factory=dict)
     providers: dict[ProviderAddress, ProviderItem] = field(default_factory=dict)
     # By the module and resource that each block names; no resource stands for a whole module.
-    removed: dict[tuple[ModulePath, object], tuple[Removed, tuple[ProvisionerStep, ...]]] = field(
-        default_factory=dict
-    )
+    removed: dict[tuple[ModulePath, object], list[Removal]] = field(default_factory=dict)
     graph: Graph[Item] = field(default_factory=Graph)
     order: list[Item] = field(default_factory=list)
 
@@ -34,7 +38,10 @@ class Blueprint:
         asking = (item for item in resources if item.block.lifecycle.create_before_destroy)
         return self.graph.with_dependencies([*asking, *forced])
 
-    def removal(self, block: BlockAddress) -> tuple[Removed, tuple[ProvisionerStep, ...]] | None:
-        """The most specific `removed` block that covers a resource."""
+    def removal(self, block: BlockAddress) -> Removal | None:
+        """Of the `removed` blocks that cover a resource, the last decides whether it is destroyed, and the
+        first gives the provisioners. That is OpenTofu's rule.
+        """
         modules = ((block.module[:depth], None) for depth in range(len(block.module), 0, -1))
-        return next((self.removed[key] for key in (block, *modules) if key in self.removed), None)
+        found = [each for key in (block, *modules) for each in self.removed.get(key, ())]
+        return min(found)._replace(destroy=max(found).destroy) if found else None

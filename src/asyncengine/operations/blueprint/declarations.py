@@ -17,7 +17,7 @@ from asyncengine.config.decoder import CompiledBody, compile_body
 from asyncengine.config.model import Module, ProvisionerBlock, ResourceBlock
 from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean
 from asyncengine.errors import ConfigurationError
-from asyncengine.operations.blueprint.blueprint import Blueprint
+from asyncengine.operations.blueprint.blueprint import Blueprint, Removal
 from asyncengine.operations.blueprint.items import (
     CallItem,
     CheckItem,
@@ -102,15 +102,16 @@ class Declarations:
                 self._error("The target of an import is not declared", detail, block.range)
 
     def add_removals(self) -> None:
-        for path, module in self._modules:
-            for block in module.removed:
-                target, resource = path + module_path(block.source.module), block.source.resource
-                address = BlockAddress(target, resource) if resource else None
-                if self._is_declared(address) if address else target in self._configuration.modules:
-                    name = address or format_module_path(target)
-                    detail = f"{name} is still declared. Delete either its block or this removed block."
-                    self._error("A removed block names something that exists", detail, block.range)
-                self._blueprint.removed[target, resource] = block, self._steps(block.provisioners)
+        blocks = ((path, block) for path, module in self._modules for block in module.removed)
+        for position, (path, block) in enumerate(blocks):
+            target, resource = path + module_path(block.source.module), block.source.resource
+            address = BlockAddress(target, resource) if resource else None
+            if self._is_declared(address) if address else target in self._configuration.modules:
+                name = address or format_module_path(target)
+                detail = f"{name} is still declared. Delete either its block or this removed block."
+                self._error("A removed block names something that exists", detail, block.range)
+            removal = Removal(position, self._steps(block.provisioners), block.destroy)
+            self._blueprint.removed.setdefault((target, resource), []).append(removal)
 
     def _is_declared(self, address: BlockAddress) -> bool:
         module = self._configuration.modules.get(address.module)

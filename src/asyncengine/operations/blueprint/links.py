@@ -22,7 +22,7 @@ from asyncengine.operations.blueprint.items import (
     ResourceItem,
     VariableItem,
 )
-from asyncengine.operations.blueprint.schema_checks import check_path, check_resource_reference
+from asyncengine.operations.blueprint.schema_checks import check_resource_reference, check_trigger_path
 from asyncengine.operations.evaluation.namespace import single_output
 from asyncengine.schema.blocks import ProviderSchema
 
@@ -95,19 +95,29 @@ class Linker:
         for step in item.provisioners:
             afterwards += [step.body, step.connection]
         self.link(item, here, afterwards, repetition, own=item)
-        self._depends_on(item, block.depends_on)
+        self._refuse_own_name(item, _of(lifecycle.postconditions))
+        self._depends_on(item, [each for each in block.depends_on if each.resource != block.address])
         for trigger in lifecycle.replace_triggered_by:
             reference = Reference(Kind.RESOURCE, str(trigger.resource), trigger.range, trigger.resource)
             self._refer(item, here, reference, "names it in replace_triggered_by")
-            self.link(item, here, [trigger.key, *trigger.computed_steps], repetition)
+            keys = [each for each in trigger.computed_steps if not isinstance(each, str)]
+            self.link(item, here, [trigger.key, *keys], repetition)
             if target := self._blueprint.resources.get(BlockAddress(here, trigger.resource)):
-                self._diagnostics += check_path(
-                    target.schema.block, trigger.path, trigger.range, target.label
-                )
+                self._diagnostics += check_trigger_path(trigger, target)
         for each in item.imports:
-            keys = [key for _, key in each.module]
             self.link(item, (), [each.for_each])
-            self.link(item, (), [each.id, each.key, *keys], Repetition(for_each=each.for_each))
+            self.link(
+                item,
+                (),
+                [each.id, each.key, *(key for _, key in each.module)],
+                Repetition(for_each=each.for_each),
+            )
+
+    def _refuse_own_name(self, item: ResourceItem, sources: Iterable[Referring]) -> None:
+        for reference in (each for source in sources for each in source.references):
+            if reference.resource == item.address.resource:
+                detail = f"{reference} is not finished when its postconditions are checked. Use self."
+                self._error("A resource refers to itself", detail, reference.range)
 
     def link_providers(self) -> None:
         for item in self._blueprint.resources.values():
@@ -162,17 +172,22 @@ class Linker:
 
     def _depends_on(self, item: Item, references: Iterable[Reference]) -> None:
         for reference in references:
+            if reference.kind in (Kind.COUNT, Kind.EACH, Kind.SELF):
+                self._error("Invalid depends_on entry", f"{reference} cannot be waited for.", reference.range)
             self._refer(item, item.module, reference, DEPENDS_ON)
 
     def _refer(self, item: Item, scope: ModulePath, reference: Reference, why: str) -> None:
         if reference.kind not in (Kind.VARIABLE, Kind.LOCAL, Kind.MODULE, Kind.RESOURCE):
             return
         target = self._blueprint.named.get((scope, str(reference)))
-        if target is None:
+        # Labels such as output.NAME look like resources, but nothing can refer to them.
+        if target is None or isinstance(target, ResourceItem) != (reference.kind is Kind.RESOURCE):
             self._undeclared(scope, reference)
             return
         if isinstance(target, CallItem):
             item.links.append(Link(self._inside(target, reference), len(scope), reference.range, why))
+            if why != DEPENDS_ON:
+                self._note_deprecated(target, reference)
         elif isinstance(target, ResourceItem):
             self._check_resource(item, target, reference)
         item.links.append(Link(target, len(scope), reference.range, why))
@@ -182,9 +197,18 @@ class Linker:
         path = (*call.module, call.call.name)
         module = self._configuration.modules[path]
         name = single_output(call.call, module, reference)
-        if name and (advice := module.outputs[name].deprecated):
-            self._diagnostics.append(warning(f'The output "{name}" is deprecated', advice, reference.range))
         return self._blueprint.named[path, f"output.{name}" if name else CLOSE]
+
+    def _note_deprecated(self, call: CallItem, reference: Reference) -> None:
+        """A reference to a whole module takes all of its outputs."""
+        module = self._configuration.modules[(*call.module, call.call.name)]
+        picked, repetition = single_output(call.call, module, reference), call.call.repetition
+        if not picked and (repetition.count or repetition.for_each):
+            return  # An output may yet be picked, after a computed key or a splat.
+        for name in [picked] if picked else module.outputs:
+            if advice := module.outputs[name].deprecated:
+                summary = f'The output "{name}" is deprecated'
+                self._diagnostics.append(warning(summary, advice, reference.range))
 
     def _check_resource(self, item: Item, target: ResourceItem, reference: Reference) -> None:
         self._diagnostics += check_resource_reference(reference, target)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from asyncengine.config.model import ResourceBlock
+from asyncengine.config.model import ReplaceTrigger, ResourceBlock
 from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean, warning
 from asyncengine.language.scope import Reference
 from asyncengine.operations.blueprint.items import ResourceItem
-from asyncengine.schema.blocks import BlockSchema, Nesting
+from asyncengine.schema.blocks import AttributeSchema, BlockSchema, Nesting
+from asyncengine.values.paths import format_path
+from asyncengine.values.types import DYNAMIC, ListType, MapType, ObjectType, TupleType, Type
 from asyncengine.values.value import Key, Path
 
 
@@ -27,6 +29,34 @@ def check_ignored_paths(block: ResourceBlock, schema: BlockSchema) -> Iterator[D
         if attribute and attribute.computed and not attribute.optional:
             detail = f"Only the provider sets {path[0]}, so there is no configured value to ignore."
             yield warning("This ignore_changes entry has no effect", detail, range)
+        yield from _check_map_keys(schema.type, path, range, "ignore_changes")
+
+
+def check_trigger_path(trigger: ReplaceTrigger, target: ResourceItem) -> Iterator[Diagnostic]:
+    """OpenTofu accepts a path that leads nowhere, and so never triggers."""
+    schema = target.schema.block
+    for each in check_path(schema, trigger.path, trigger.range, target.label):
+        yield replace(each, severity="warning")
+    yield from _check_map_keys(schema.type, trigger.path, trigger.range, "replace_triggered_by")
+
+
+def _check_map_keys(type: Type | None, path: Path, range: SourceRange, argument: str) -> Iterator[Diagnostic]:
+    steps = []
+    for step in path:
+        steps.append(Key(step) if isinstance(type, MapType) and isinstance(step, str) else step)
+        type = _type_at(type, step) if type else None
+    if (meant := format_path(tuple(steps))) != format_path(path):
+        detail = f"Here a dot does not lead into a map. Write {meant} instead."
+        yield warning(f"This {argument} entry has no effect", detail, range)
+
+
+def _type_at(type: Type, step: str | int) -> Type | None:
+    """None if no value of the type has such a part."""
+    if isinstance(type, ObjectType):
+        return type.attributes.get(str(step))
+    if isinstance(type, MapType) or (isinstance(type, ListType) and isinstance(step, int | Key)):
+        return type.element
+    return DYNAMIC if type is DYNAMIC or isinstance(type, TupleType) else None
 
 
 def check_resource_reference(reference: Reference, target: ResourceItem) -> Iterator[Diagnostic]:
@@ -39,12 +69,14 @@ def check_resource_reference(reference: Reference, target: ResourceItem) -> Iter
             return
         steps = steps[1:]
     elif steps and isinstance(steps[0], int | Key):
+        detail = f"{reference} has neither count nor for_each. Pick an attribute with a dot, and no key."
+        yield Diagnostic("Unexpected instance key", detail, reference.range)
         return
     yield from check_path(target.schema.block, steps, reference.range, target.address.resource.type)
 
 
 def check_path(schema: BlockSchema, path: Path, range: SourceRange, owner: str) -> Iterator[Diagnostic]:
-    """Follows the path through nested blocks. What lies inside an attribute is left to evaluation."""
+    """Follows the path through nested blocks, and then through an attribute's type."""
     while path and path[0] not in schema.attributes:
         name, path = str(path[0]), path[1:]
         nested = schema.blocks.get(name)
@@ -63,3 +95,22 @@ def check_path(schema: BlockSchema, path: Path, range: SourceRange, owner: str) 
         if nested.nesting in (Nesting.LIST, Nesting.MAP):
             path = path[1:]
         schema, owner = nested.block, f'The block "{name}"'
+    if path:
+        yield from _check_attribute(schema.attributes[str(path[0])], path, range, owner)
+
+
+def _check_attribute(
+    attribute: AttributeSchema, path: Path, range: SourceRange, owner: str
+) -> Iterator[Diagnostic]:
+    if attribute.deprecated:
+        detail = f"{owner} may lose it in a later version of the provider."
+        yield warning(f'The attribute "{path[0]}" is deprecated', detail, range)
+    type = attribute.type
+    for end, step in enumerate(path[1:], 1):
+        inner = _type_at(type, step)
+        if inner is None:
+            outer = format_path(path[:end])
+            detail = f"There is no {format_path(path[: end + 1])}: the type of {outer} is {type}."
+            yield Diagnostic("Unknown attribute", detail, range)
+            return
+        type = inner

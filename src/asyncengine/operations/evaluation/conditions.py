@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from asyncengine.config.model import Condition
-from asyncengine.diagnostics import Diagnostic
+from asyncengine.diagnostics import Diagnostic, warning
 from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression
-from asyncengine.operations.blueprint.items import Item, VariableItem
+from asyncengine.operations.blueprint.items import CheckItem, Item, VariableItem
 from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.evaluation.scope import Scope
 from asyncengine.values.convert import ConversionError, convert
@@ -30,26 +30,37 @@ async def check_conditions(
     problems: list[Diagnostic] = []
     for rule in conditions:
         try:
-            holds = await _evaluate(context, rule.condition, scope, BOOL, "condition")
-            # Validation visits blocks that may have no instance, so only a variable can fail it.
-            if context.validating and (
-                not holds.is_known or holds.data or not isinstance(item, VariableItem)
-            ):
-                await _evaluate(context, rule.error_message, scope, STRING, "error_message", nullable=True)
-            elif not holds.is_known or holds.data:
-                context.checks.report(item, address, "pass" if holds.is_known else "unknown")
-            else:
-                message = await _message(context, rule, scope)
-                context.checks.report(item, address, "fail", message)
-                problems.append(Diagnostic(summary, message, rule.condition.range))
+            if failure := await _check(context, item, address, rule, scope):
+                found = Diagnostic(summary, failure, rule.condition.range, address=address)
+                if severity == "warning":
+                    context.warn(found)
+                else:
+                    problems.append(found)
         except ConfigurationError as error:
+            # A condition that cannot be evaluated is a mistake in the configuration, whatever its severity.
             context.checks.report(item, address, "error")
-            problems += error.diagnostics
-    problems = [replace(each, address=address) for each in problems]
-    if severity == "warning" and not context.validating:
-        context.warn(*problems)
-    elif problems:
+            problems += [replace(each, address=address) for each in error.diagnostics]
+    if problems:
         raise ConfigurationError(problems)
+
+
+async def _check(context: Context, item: Item, address: str, rule: Condition, scope: Scope) -> str | None:
+    """The message, if the condition fails."""
+    holds = await _evaluate(context, rule.condition, scope, BOOL, "condition")
+    is_variable = isinstance(item, VariableItem)
+    # Validation visits blocks that may have no instance, so only a variable can fail it.
+    if holds.is_known and not holds.data and (is_variable or not context.validating):
+        message = await _message(context, rule, scope)
+        context.checks.report(item, address, "fail", message)
+        return message or "The error message is empty."
+    # As in OpenTofu, a broken message is found before the day on which it is needed.
+    await _evaluate(context, rule.error_message, scope, STRING, "error_message", nullable=is_variable)
+    if not context.validating:
+        context.checks.report(item, address, "pass" if holds.is_known else "unknown")
+        if not (holds.is_known or context.applying) and isinstance(item, CheckItem):
+            detail = "It uses a value that is not known until the apply."
+            context.warn(warning("A check has no result yet", detail, rule.condition.range))
+    return None
 
 
 async def _message(context: Context, rule: Condition, scope: Scope) -> str:

@@ -58,7 +58,7 @@ async def _variable(context: Context, item: VariableItem, scope: Scope) -> None:
     given: Value | None = None
     if item.argument:
         given = await context.evaluate(item.argument, scope.of_call(len(item.module)))
-        if variable.deprecated and not given.is_null:
+        if variable.deprecated:
             summary = f'The variable "{variable.name}" is deprecated'
             context.warn(warning(summary, variable.deprecated, item.argument.range))
     elif not item.module:

@@ -69,15 +69,18 @@ class Instances:
 class Children:
     """The instances of one module call in one module instance."""
 
-    __slots__ = ("_views", "expansion", "namespaces")
+    __slots__ = ("_views", "any_value", "expansion", "namespaces")
 
     def __init__(self, expansion: Expansion, namespaces: Mapping[InstanceKey, "Namespace"]) -> None:
         self.expansion = expansion
         self.namespaces = namespaces
+        self.any_value: Value | None = None  # stands for a repeated module during validation
         self._views: dict[str | None, Value] = {}
 
     def view(self, output: str | None) -> Value:
         """The module's value. With `output` it holds only that one, as the others may not be ready."""
+        if self.any_value is not None:
+            return self.any_value
         if output not in self._views:
 
             def outputs(key: InstanceKey) -> Value:

@@ -3,9 +3,10 @@
 from asyncengine.config.model import Lifecycle
 from asyncengine.schema.blocks import BlockSchema
 from asyncengine.schema.values import without_computed
-from asyncengine.values.paths import value_at
+from asyncengine.values.marks import without_own_marks
+from asyncengine.values.paths import exact_value_at
 from asyncengine.values.types import ListType, MapType, ObjectType, TupleType
-from asyncengine.values.value import Path, Value, mapping, object_of, sequence, tuple_of
+from asyncengine.values.value import Key, Path, Value, mapping, object_of, sequence, tuple_of
 
 
 def ignoring_changes(lifecycle: Lifecycle, schema: BlockSchema | None, prior: Value, config: Value) -> Value:
@@ -25,29 +26,32 @@ def _restored(config: Value, prior: Value, path: Path) -> Value:
     if not path:
         return prior
     step, rest = path[0], path[1:]
-    if not config.is_known:
+    if isinstance(step, Key) and not rest:
+        # As in OpenTofu, a last key on anything but a map stands for the whole value.
+        return _restored_key(config, prior, str(step)) if isinstance(config.type, MapType) else prior
+    ours, theirs = (exact_value_at(without_own_marks(each), (step,)) for each in (config, prior))
+    if ours is None or theirs is None or not config.is_known:
         return config
-    if isinstance(config.type, MapType) and not rest:
-        return _restored_key(config, prior, str(step))
-    ours, theirs = value_at(config, (step,)), value_at(prior, (step,))
-    if ours is None or theirs is None:
-        return config
-    return _with_element(config, step, _restored(ours, theirs, rest))
+    return _with_element(config, step, _restored(ours, _still_hidden(theirs, prior, config), rest))
+
+
+def _still_hidden(element: Value, prior: Value, config: Value) -> Value:
+    """What is kept out of a sensitive value stays sensitive, unless its new container sees to that."""
+    return element.marked(prior.marks & ~config.marks)
 
 
 def _restored_key(config: Value, prior: Value, key: str) -> Value:
     """An ignored key of a map neither changes, appears nor vanishes."""
-    if not (prior.is_null or isinstance(prior.type, MapType)):
+    if not config.is_known:
         return config
     entries = dict(config.data or {})
-    if key in (prior.data or {}):
-        if prior.type != config.type:
-            return config
-        entries[key] = prior.data[key].marked(prior.marks)
+    if type(prior.data) is dict and key in prior.data:
+        entries[key] = _still_hidden(prior.data[key], prior, config)
     else:
         entries.pop(key, None)
-    if not entries and (config.is_null or prior.is_null) and entries != config.data:
-        return prior if prior.is_null and config.data else config
+    assert isinstance(config.type, MapType)
+    if (config.is_null and not entries) or (key in entries and entries[key].type != config.type.element):
+        return config
     return mapping(config.type, entries).marked(config.marks)
 
 
@@ -58,10 +62,8 @@ def _with_element(container: Value, step: str | int, element: Value) -> Value:
     if isinstance(type, ObjectType | MapType):
         entries = {**container.data, str(step): element}
         changed = object_of(entries) if isinstance(type, ObjectType) else mapping(type, entries)
-    elif isinstance(type, ListType | TupleType):
+    else:
         items = list(container.data)
         items[int(step)] = element
         changed = tuple_of(items) if isinstance(type, TupleType) else sequence(type, items)
-    else:
-        return container
     return changed.marked(container.marks)

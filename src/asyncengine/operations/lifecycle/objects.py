@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from asyncengine.errors import ProviderError, StateError
+from asyncengine.errors import ConfigurationError, ProviderError, StateError
 from asyncengine.operations.lifecycle.instance import Instance
 from asyncengine.providers.legacy import normalize
 from asyncengine.providers.protocol import StoredAttributes
@@ -99,13 +99,21 @@ async def refresh(instance: Instance, prior: Prior) -> Prior | None:
     return Prior(value, store(instance, value, reply.private, prior.stored))
 
 
+async def _configured_secrets(instance: Instance) -> tuple[Path, ...]:
+    try:
+        return marked_paths(await instance.config())
+    except ConfigurationError:
+        return ()  # The import command needs no valid arguments, and a plan goes on to report them.
+
+
 async def import_object(instance: Instance, import_id: str) -> Prior:
     async with instance.announced("import"):
         reply = await instance.ask(lambda: instance.provider.import_object(instance.subject, import_id))
         instance.accept(reply.diagnostics)
     found = None
     if not reply.value.is_null:
-        value = with_marks(instance, reply.value, ())
+        # What the configuration calls a secret must not show as the imported object's old value.
+        value = with_marks(instance, reply.value, await _configured_secrets(instance))
         found = await refresh(instance, Prior(value, store(instance, value, reply.private, None)))
     if found is None:
         raise ProviderError.of(

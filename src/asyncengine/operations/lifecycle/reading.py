@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 import anyio
 from anyio.abc import TaskGroup
 
+from asyncengine.errors import ProviderError
 from asyncengine.operations.evaluation.context import diagnostics_of
+from asyncengine.operations.evaluation.expansion import address_in
 from asyncengine.operations.lifecycle.instance import Instance
 from asyncengine.operations.lifecycle.objects import store, with_marks
 from asyncengine.providers.proposal import planned_data
@@ -27,6 +29,17 @@ async def read_data(instance: Instance, config: Value) -> tuple[Value, StoredObj
     reply = await instance.ask(lambda: instance.provider.read_data(instance.subject, unmarked(config)))
     value = _result(instance, config, reply)
     return value, store(instance, mark_paths(reply.value, marked_paths(config)), b"", None)
+
+
+def note_failed_probe(instance: Instance, error: ProviderError) -> None:
+    """A data source inside a check block that cannot be read fails the check, and is only a warning."""
+    assert instance.item is not None
+    assert instance.scope is not None
+    context = instance.context
+    check = context.blueprint.named[instance.item.module, f"check.{instance.item.block.check}"]
+    for each in error.diagnostics:
+        context.checks.report(check, address_in(instance.scope.namespace, check), "fail", each.summary)
+    context.warn(*error.diagnostics)
 
 
 def _result(instance: Instance, config: Value, reply: Reply) -> Value:

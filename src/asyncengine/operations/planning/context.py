@@ -7,7 +7,9 @@ from asyncengine.addresses import (
     InstanceAddress,
     Mode,
     ModuleInstance,
+    ModulePath,
     ObjectAddress,
+    ProviderSource,
     Resource,
     parse_target,
 )
@@ -66,11 +68,18 @@ class PlanContext(Context):
         # What a destroy takes only if a target that it depends on proves to be still there.
         self.held_back: dict[ObjectAddress, tuple[Instance, Prior]] = {}
         self.ephemerals = Ephemerals()
+        self.planned_ephemerals: dict[InstanceAddress, ProviderSource] = {}
         self.changes: dict[ObjectAddress, ResourceChange] = {}
         self.drift: list[ResourceChange] = []
         self.deferred: list[Item] = []
         # The module instances in which each block has something to do.
         self.pending: dict[BlockAddress, set[ModuleInstance]] = {}
+        # Blocks that only the state has. No item waits for their plans, so they are pending from the start.
+        self.undeclared: dict[ModulePath, list[BlockAddress]] = {}
+        for each in self.leftovers:
+            if each.item is None and each in self.chosen:
+                self.undeclared.setdefault(each.block.module, []).append(each.block)
+                self.pending.setdefault(each.block, set()).update(at.instance.module for at in each.objects)
         # The resources with an instance that is updated or replaced.
         self.altered: set[tuple[ModuleInstance, Resource]] = set()
         self._reversible: dict[tuple[ResourceItem, tuple[str, ...]], tuple[str, ...]] = {}

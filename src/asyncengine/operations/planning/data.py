@@ -2,31 +2,33 @@
 
 from asyncengine.addresses import BlockAddress, InstanceAddress, Mode, ObjectAddress
 from asyncengine.errors import ProviderError
-from asyncengine.operations.blueprint.blueprint import Blueprint
-from asyncengine.operations.blueprint.items import DEPENDS_ON, Item, ResourceItem
+from asyncengine.operations.blueprint.items import DEPENDS_ON, CloseItem, Item, ResourceItem
 from asyncengine.operations.lifecycle.instance import Instance
 from asyncengine.operations.lifecycle.objects import decode
-from asyncengine.operations.lifecycle.reading import not_yet_read, read_data
+from asyncengine.operations.lifecycle.reading import not_yet_read, note_failed_probe, read_data
 from asyncengine.operations.planning.context import PlanContext
 from asyncengine.plans.model import Action, Reason, ResourceChange
 from asyncengine.values.value import EPHEMERAL, Value
 
 
-def awaited_blocks(blueprint: Blueprint, item: ResourceItem) -> list[BlockAddress]:
+def awaited_blocks(context: PlanContext, item: ResourceItem) -> list[BlockAddress]:
     """The managed resources whose pending changes put a read off until the apply.
 
     They are those that the block names itself, all behind a module that its depends_on names, and all
     behind a calling module's depends_on. A value that arrives through a local or a variable is taken
-    as it is.
+    as it is. A module also stands for the blocks that have just been taken out of it.
     """
+    blueprint = context.blueprint
     calls = [blueprint.named[item.module[:depth], f"module.{name}"] for depth, name in enumerate(item.module)]
     found: set[Item] = {link.target for link in item.links}
     behind = [each for each in _depends_on(item) if not isinstance(each, ResourceItem)]
     behind += [each for call in calls for each in _depends_on(call)]
     if item.block.lifecycle.preconditions or item.block.lifecycle.postconditions:
         behind.append(item)
-    found |= blueprint.graph.with_dependencies(behind)
-    resources = (each.address for each in found if isinstance(each, ResourceItem))
+    further = blueprint.graph.with_dependencies(behind)
+    resources = [each.address for each in found | further if isinstance(each, ResourceItem)]
+    modules = {each.module for each in further if isinstance(each, CloseItem)}
+    resources += [block for module in modules for block in context.undeclared.get(module, ())]
     return [address for address in resources if address.resource.mode is Mode.MANAGED]
 
 
@@ -43,6 +45,8 @@ async def plan_read(context: PlanContext, instance: Instance, awaited: list[Bloc
     if instance.address.resource.mode is Mode.EPHEMERAL:
         value = not_yet_read(instance, config) if reason else await context.ephemerals.open(instance, config)
         value = value.marked(EPHEMERAL)
+        if context.plans_changes:
+            context.planned_ephemerals[instance.address] = instance.provider_address.source
     elif reason and not context.plans_changes:
         stored = context.state.objects.get(address)
         return decode(stored, instance.schema) if stored else not_yet_read(instance, config)
@@ -65,7 +69,7 @@ async def _read_now(context: PlanContext, instance: Instance, config: Value) -> 
     except ProviderError as error:
         if not in_check:
             raise
-        context.warn(*error.diagnostics)
+        note_failed_probe(instance, error)
         value = not_yet_read(instance, config)
     if in_check and context.plans_changes:
         _read_at_apply(context, instance, value, Reason.CHECK_NESTED)

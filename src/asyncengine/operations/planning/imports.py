@@ -1,6 +1,6 @@
 """`import` blocks: which instance each one adopts, and under what id."""
 
-from asyncengine.addresses import InstanceAddress, InstanceKey
+from asyncengine.addresses import InstanceAddress, InstanceKey, ObjectAddress
 from asyncengine.config.model import Import
 from asyncengine.diagnostics import SourceRange
 from asyncengine.errors import ConfigurationError
@@ -29,8 +29,9 @@ async def imports_of(context: PlanContext, item: ResourceItem) -> dict[InstanceA
                     "Imported twice", f"{address} has another import already.", block.range
                 )
             _require_instance(context, address, block.range)
-            found[address] = str(await evaluate_key(context, block.id, scope, "import id"))
-            if not found[address]:
+            found[address] = str(await evaluate_key(context, block.id, scope, "import id", as_text=True))
+            # An import that is done needs no id, and is often left with an empty one.
+            if not found[address] and ObjectAddress(address) not in context.state.objects:
                 raise ConfigurationError.of("Invalid import id", "The id is empty.", block.id.range)
     return found
 

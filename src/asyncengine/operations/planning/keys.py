@@ -5,10 +5,16 @@ from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import Expression
 from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.evaluation.scope import Scope
+from asyncengine.values.convert import convert
+from asyncengine.values.types import BOOL, NUMBER, STRING
 
 
-async def evaluate_key(context: Context, expression: Expression, scope: Scope, place: str) -> int | str:
+async def evaluate_key(
+    context: Context, expression: Expression, scope: Scope, place: str, *, as_text: bool = False
+) -> int | str:
     value = await context.evaluate(expression, scope)
+    if as_text and value.type in (BOOL, NUMBER):
+        value = convert(value, STRING)
     if not value.is_known:
         problem = "is not known until the apply"
     elif value.marks:

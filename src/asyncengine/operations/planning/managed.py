@@ -125,7 +125,7 @@ async def plan_removal(
 ) -> None:
     await _before_diff(instance)
     removal = context.blueprint.removal(address.instance.block)
-    action = Action.FORGET if removal and not removal[0].destroy else Action.DELETE
+    action = Action.FORGET if removal and not removal.destroy else Action.DELETE
     change = _change(instance, action, prior.value, instance.nothing)
     change.deposed, change.reason = address.deposed, reason
     if action is Action.DELETE:

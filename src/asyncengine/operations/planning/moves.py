@@ -192,25 +192,38 @@ def _declares(namespace: Namespace, move: _Move) -> bool:
     return resource in namespace.resources and key in namespace.resources[resource].expansion.keys
 
 
+class _Ends:
+    """One end of each move. A module's block holds in all its instances, so it can meet a caller's."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[object, list[tuple[_Steps, _Steps, _Move]]] = {}
+
+    def rival(self, move: _Move, end: _Steps, other_end: _Steps) -> Moved | None:
+        """An earlier move that shares this end, and not the other."""
+        alike = self._by_name.setdefault((tuple(name for name, _ in end), end[-1][1]), [])
+        rivals = (
+            each.block
+            for their_end, their_other, each in alike
+            if _overlap(end, their_end)
+            and not (len(other_end) == len(their_other) and _overlap(other_end, their_other))
+        )
+        found = next(rivals, None)
+        alike.append((end, other_end, move))
+        return found
+
+
 def _refuse_ambiguity(moves: Iterable[_Move]) -> None:
-    by_source: dict[_Steps, _Move] = {}
-    by_destination: dict[_Steps, _Move] = {}
+    sources, destinations = _Ends(), _Ends()
     problems = []
     for move in moves:
         source, destination, place = move.block.source, move.block.destination, move.block.range
         if move.source == move.destination:
             problems.append(Diagnostic("A move to the same place", f"{source} is at both ends.", place))
-        elif (other := by_source.setdefault(move.source, move)).destination != move.destination:
-            detail = (
-                f"{source} moves to {destination} here, "
-                f"and to {other.block.destination} at {other.block.range}."
-            )
+        elif other := sources.rival(move, move.source, move.destination):
+            detail = f"{source} moves to {destination} here, and to {other.destination} at {other.range}."
             problems.append(Diagnostic("Ambiguous moves", detail, place))
-        elif (other := by_destination.setdefault(move.destination, move)).source != move.source:
-            detail = (
-                f"{destination} comes from {source} here, "
-                f"and from {other.block.source} at {other.block.range}."
-            )
+        elif other := destinations.rival(move, move.destination, move.source):
+            detail = f"{destination} comes from {source} here, and from {other.source} at {other.range}."
             problems.append(Diagnostic("Ambiguous moves", detail, place))
     if problems:
         raise ConfigurationError(problems)

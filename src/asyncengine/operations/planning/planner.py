@@ -175,6 +175,7 @@ async def make_plan(
         ),
         left_out=tuple(map(str, plan_walk.left_out)),
         checks=await off_loop(size, context.checks.results),
+        ephemerals=tuple(sorted(context.planned_ephemerals.items(), key=lambda each: each[0].sort_key())),
         provider_versions=dict(provider_versions),
         backend=backend,
         warnings=runtime.take_warnings(),

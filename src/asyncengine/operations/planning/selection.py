@@ -15,7 +15,6 @@ from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.declarations import CLOSE
 from asyncengine.operations.blueprint.items import (
     CallItem,
-    CheckItem,
     Item,
     OutputItem,
     ResourceItem,
@@ -55,9 +54,9 @@ class Selection:
         else:
             calls = (part for part in graph if any(_is_call(target, part) for target in self._targets))
             kept = graph.with_dependencies([*self._named, *named, *calls])
-        # An output or check is brought up to date if kept resources, and only those, decide it.
+        # An output is brought up to date if kept resources, and only those, decide it.
         decided = graph.with_dependants(blocks & kept) - graph.with_dependants(blocks - kept)
-        ends = (part for part in decided if isinstance(part, CheckItem) or _is_root_output(part))
+        ends = (part for part in decided if _is_root_output(part))
         return kept | graph.with_dependencies(ends)
 
     def _graph_with(self, leftovers: Iterable[Leftovers]) -> Graph[Part]:

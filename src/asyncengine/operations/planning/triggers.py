@@ -9,8 +9,8 @@ from asyncengine.operations.planning.context import PlanContext
 from asyncengine.operations.planning.keys import evaluate_key
 from asyncengine.plans.model import Action
 from asyncengine.values.equality import same
-from asyncengine.values.paths import value_at
-from asyncengine.values.value import NULL
+from asyncengine.values.paths import exact_value_at
+from asyncengine.values.value import Key
 
 
 async def is_triggered(context: PlanContext, instance: Instance) -> bool:
@@ -22,10 +22,14 @@ async def is_triggered(context: PlanContext, instance: Instance) -> bool:
 async def _fires(context: PlanContext, instance: Instance, trigger: ReplaceTrigger) -> bool:
     async def step(expression: Expression) -> int | str:
         assert instance.scope is not None
-        return await evaluate_key(context, expression, instance.scope, "replace_triggered_by")
+        key = await evaluate_key(context, expression, instance.scope, "replace_triggered_by")
+        return Key(key) if isinstance(key, str) else key
 
     module = instance.address.module
-    path = (*trigger.path, *[await step(each) for each in trigger.computed_steps])
+    path = (
+        *trigger.path,
+        *[each if isinstance(each, str) else await step(each) for each in trigger.computed_steps],
+    )
     if trigger.key is None and not path:
         return (module, trigger.resource) in context.altered
     address = InstanceAddress(module, trigger.resource, await step(trigger.key) if trigger.key else None)
@@ -37,4 +41,5 @@ async def _fires(context: PlanContext, instance: Instance, trigger: ReplaceTrigg
         raise ConfigurationError.of("Invalid replace_triggered_by", detail, trigger.range)
     if not (change.action is Action.UPDATE or change.action.replaces):
         return False
-    return not path or not same(value_at(change.before, path) or NULL, value_at(change.after, path) or NULL)
+    before, after = exact_value_at(change.before, path), exact_value_at(change.after, path)
+    return not path or not (same(before, after) if before and after else before is after)

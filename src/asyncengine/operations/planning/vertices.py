@@ -73,7 +73,7 @@ class ResourceVertex(Vertex[PlanContext]):
             for key in expansion.keys:
                 wanted[ObjectAddress(InstanceAddress(namespace.address, resource, key))] = None
         self._imports = await imports_of(context, item) if item.imports or context.options.imports else {}
-        self._awaited = [] if resource.mode is Mode.MANAGED else awaited_blocks(context.blueprint, item)
+        self._awaited = [] if resource.mode is Mode.MANAGED else awaited_blocks(context, item)
 
         async def plan(address: ObjectAddress) -> None:
             with blamed(address, item.range):
