@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
+from asyncengine.graph.cancellation import is_being_cancelled
+
 T = TypeVar("T")
 
 
@@ -21,7 +23,6 @@ async def contained(work: Awaitable[T]) -> T:
     except SystemExit as error:
         raise Escaped(f"it called sys.exit({error.code!r})") from error
     except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task is None or task.cancelling():
+        if is_being_cancelled():
             raise
         raise Escaped("something that it awaited was cancelled") from error
