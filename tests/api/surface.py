@@ -39,7 +39,6 @@ NOT_CONSTRUCTED |= {"Trace", "TraceStep", "VariableValue"}
 # The engine's layers pass these between them. No page describes them, and they are no promise.
 INTERNAL = {
     "AsyncEngineError": {"of"},
-    "Diagnostic": {"caused_by_sensitive", "caused_by_unknown"},
     "MockProvisioner": {"needs_connection", "schema"},
     "SourceRange": {"end", "file", "start"},
 }

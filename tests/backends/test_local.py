@@ -5,7 +5,6 @@ import sys
 from contextlib import suppress
 
 import pytest
-from blockbuster import blockbuster_ctx
 
 from asyncengine.backends import LocalBackend, MemoryBackend
 from asyncengine.backends.local import with_state_files
@@ -13,6 +12,7 @@ from asyncengine.backends.workspaces import force_unlock
 from asyncengine.errors import ConfigurationError, LockError, StateError
 from asyncengine.state.file import decode_state, encode_state
 from asyncengine.state.model import State
+from tests.support.blocking import blockbuster_ctx
 from tests.support.states import at, create, names, planning, read, thing, writing
 
 pytestmark = pytest.mark.anyio

@@ -4,9 +4,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from blockbuster import blockbuster_ctx
 
 from asyncengine.errors import AsyncEngineError, InstallError
+from tests.support.blocking import blockbuster_ctx
 from tests.support.registry import Answer, tar_of, zip_of
 
 pytestmark = pytest.mark.anyio

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import anyio
 import pytest
-from blockbuster import blockbuster_ctx
 
 from asyncengine.addresses import Mode
 from asyncengine.plugins.factory import PluginFactory
@@ -18,6 +17,7 @@ from asyncengine.schema.json import provider_from_json, provider_to_json
 from asyncengine.values.json_codec import to_json
 from asyncengine.values.python import to_python
 from asyncengine.values.value import null, string
+from tests.support.blocking import blockbuster_ctx
 from tests.support.peers import require
 from tests.support.plugins import ACME, host_in, real_factory, running, subject, value_of, write_program
 

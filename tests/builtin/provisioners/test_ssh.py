@@ -10,12 +10,12 @@ from pathlib import Path
 import anyio
 import asyncssh
 import pytest
-from blockbuster import blockbuster_ctx
 
 from asyncengine.builtin.provisioners.connection import read_connection
 from asyncengine.builtin.provisioners.registry import CONNECTION_SCHEMA, PROVISIONERS
 from asyncengine.errors import ProviderError
 from asyncengine.values.python import UNKNOWN
+from tests.support.blocking import blockbuster_ctx
 from tests.support.peers import require
 from tests.support.provisioning import Run, block_value, eventually, is_running
 from tests.support.ssh_server import PASSWORD, new_key, private, public, ssh_server
