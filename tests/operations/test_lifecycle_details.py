@@ -51,3 +51,19 @@ async def test_a_check_whose_data_source_cannot_be_read_fails(workspace):
     plan = await checked.plan()
     assert [each["status"] for each in json.loads(plan.to_json())["checks"]] == ["fail"]
     assert "A check has no result yet" in [each.summary for each in plan.warnings]
+
+
+async def test_a_block_without_instances_passes_its_conditions(workspace):
+    empty = workspace("""
+        resource "terraform_data" "a" {
+          count = 0
+          lifecycle {
+            postcondition {
+              condition     = self.id != ""
+              error_message = "No id."
+            }
+          }
+        }
+    """)
+    plan = await empty.plan()
+    assert [each["status"] for each in json.loads(plan.to_json())["checks"]] == ["pass"]

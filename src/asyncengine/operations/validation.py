@@ -33,7 +33,7 @@ from asyncengine.providers.secrets import scrubbed
 from asyncengine.state.model import State
 from asyncengine.values.marks import unmarked
 from asyncengine.values.types import DYNAMIC, ListType, MapType, ObjectType
-from asyncengine.values.value import EPHEMERAL, UNKNOWN_VALUE, Value, unknown
+from asyncengine.values.value import EPHEMERAL, SENSITIVE, UNKNOWN_VALUE, Value, unknown
 
 
 class ValidateContext(Context):
@@ -104,17 +104,17 @@ def _forget_value(context: ValidateContext, item: Item, namespace: Namespace) ->
             collection = ListType(outputs) if repetition.count else MapType(outputs)
             namespace.calls[item.call.name].any_value = unknown(collection)
     elif isinstance(item, VariableItem):
-        marks = namespace.variables.get(item.variable.name, UNKNOWN_VALUE).marks
-        namespace.variables[item.variable.name] = _any_value(item.variable).marked(marks)
+        namespace.variables[item.variable.name] = _any_value(item.variable)
     elif isinstance(item, OutputItem):
-        marks = namespace.outputs.get(item.output.name, UNKNOWN_VALUE).marks
-        namespace.outputs[item.output.name] = UNKNOWN_VALUE.marked(marks)
+        namespace.outputs[item.output.name] = UNKNOWN_VALUE
     elif isinstance(item, LocalItem):
         namespace.locals.setdefault(item.local.name, UNKNOWN_VALUE)
 
 
 def _any_value(variable: Variable) -> Value:
-    return variable.constraint.convert(UNKNOWN_VALUE) if variable.constraint else UNKNOWN_VALUE
+    """With its declared marks alone: unknowns spread a mark further than the real values would."""
+    value = variable.constraint.convert(UNKNOWN_VALUE) if variable.constraint else UNKNOWN_VALUE
+    return value.marked((SENSITIVE if variable.sensitive else 0) | (EPHEMERAL if variable.ephemeral else 0))
 
 
 async def _validate_resource(context: ValidateContext, item: ResourceItem, namespace: Namespace) -> None:

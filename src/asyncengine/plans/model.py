@@ -153,7 +153,7 @@ class PlanData:
 
     @property
     def has_changes(self) -> bool:
-        if self.mode == "refresh-only" and self.drift:
+        if self.mode == "refresh-only" and any(each.action is not Action.NO_OP for each in self.drift):
             return True
         return any(output.action is not Action.NO_OP for output in self.outputs.values()) or any(
             change.action is not Action.NO_OP or change.previous_address or change.import_id is not None

@@ -34,6 +34,10 @@ class CheckResults:
     def report(self, item: Item, address: str, status: Status, message: str | None = None) -> None:
         self._seen.setdefault(item, {}).setdefault(address, []).append((status, message))
 
+    def report_no_instances(self, item: Item) -> None:
+        """Such a block passes, where one that was never reached has no result."""
+        self._seen.setdefault(item, {})
+
     def results(self, earlier: Iterable[CheckResult] = ()) -> tuple[CheckResult, ...]:
         """What this walk did not check stays as it was in `earlier`."""
         before = {result.block: result.objects for result in earlier}
@@ -44,5 +48,6 @@ class CheckResults:
                 for address, reports in self._seen.get(item, {}).items():
                     worst = min((status for status, _ in reports), key=_WORST_FIRST.index)
                     objects[address] = worst, tuple(message for _, message in reports if message)
-                results.append(CheckResult(kind, str(item), objects or None))
+                reached = item in self._seen or before.get(str(item)) is not None
+                results.append(CheckResult(kind, str(item), objects if reached else None))
         return tuple(results)

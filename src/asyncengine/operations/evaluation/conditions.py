@@ -31,7 +31,7 @@ async def check_conditions(
     for rule in conditions:
         try:
             if failure := await _check(context, item, address, rule, scope):
-                found = Diagnostic(summary, failure, rule.condition.range, address=address)
+                found = _failure(item, address, rule, summary, failure)
                 if severity == "warning":
                     context.warn(found)
                 else:
@@ -42,6 +42,15 @@ async def check_conditions(
             problems += [replace(each, address=address) for each in error.diagnostics]
     if problems:
         raise ConfigurationError(problems)
+
+
+def _failure(item: Item, address: str, rule: Condition, summary: str, message: str) -> Diagnostic:
+    place = rule.condition.range
+    if isinstance(item, VariableItem):
+        # The value is at fault, not the rule: a module's caller has to know which argument it was.
+        message += f"\n\nThe validation at {place} refuses it."
+        place = item.argument.range if item.argument else item.range
+    return Diagnostic(summary, message, place, address=address)
 
 
 async def _check(context: Context, item: Item, address: str, rule: Condition, scope: Scope) -> str | None:

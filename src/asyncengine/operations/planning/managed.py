@@ -56,11 +56,15 @@ async def current(context: PlanContext, instance: Instance, address: ObjectAddre
     )
     found = await refresh(instance, stored) if context.options.refresh else stored
     context.state.update({address: found.stored if found else None})
-    if found is not stored and address.deposed is None and not (found and same(found.value, stored.value)):
-        action, after = (Action.UPDATE, found.value) if found else (Action.DELETE, instance.nothing)
-        drift = _change(instance, action, stored.value, after)
-        drift.previous_address = context.moves.origins.get(address.instance)
-        context.drift.append(drift)
+    drifted = found is not stored and not (found and same(found.value, stored.value))
+    # A refresh has no changes that could show its moves.
+    if address.deposed is None and (drifted or context.options.mode == "refresh-only"):
+        origin = context.moves.origins.get(address.instance)
+        if drifted or origin:
+            action = Action.NO_OP if not drifted else Action.UPDATE if found else Action.DELETE
+            drift = _change(instance, action, stored.value, found.value if found else instance.nothing)
+            drift.previous_address = origin
+            context.drift.append(drift)
     return found
 
 

@@ -34,8 +34,11 @@ class ValueVertex(Vertex[PlanContext]):
         self.item = item
 
     async def execute(self, context: PlanContext) -> None:
-        for namespace in context.namespaces_by_path.get(self.item.module, ()):
+        namespaces = context.namespaces_by_path.get(self.item.module, ())
+        for namespace in namespaces:
             await evaluate_item(context, self.item, namespace)
+        if not namespaces and context.plans_changes:
+            context.checks.report_no_instances(self.item)
 
 
 class CallVertex(Vertex[PlanContext]):
@@ -72,6 +75,8 @@ class ResourceVertex(Vertex[PlanContext]):
             namespace.resources[resource] = Instances(expansion)
             for key in expansion.keys:
                 wanted[ObjectAddress(InstanceAddress(namespace.address, resource, key))] = None
+        if not wanted and context.plans_changes:
+            context.checks.report_no_instances(item)
         self._imports = await imports_of(context, item) if item.imports or context.options.imports else {}
         self._awaited = [] if resource.mode is Mode.MANAGED else awaited_blocks(context, item)
 
