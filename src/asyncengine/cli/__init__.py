@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from typing import NoReturn
 
 
@@ -15,6 +16,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    # asyncssh still names algorithms that cryptography has deprecated, which no user can do anything about.
+    warnings.filterwarnings("ignore", module=r"asyncssh\.")
     _fill_closed_streams()
     try:
         from asyncengine.cli.app import run

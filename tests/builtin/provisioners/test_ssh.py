@@ -341,3 +341,18 @@ async def test_no_provisioner_blocks_the_loop(run, server, tmp_path):
     with blockbuster_ctx("asyncengine.builtin.provisioners"):
         await use_all()
     assert run.lines[-1] == "hello"
+
+
+async def test_the_command_line_shows_the_output_and_nothing_of_the_libraries(server, tmp_path):
+    settings = "\n".join(f'{name} = "{value}"' for name, value in server.login.items())
+    (tmp_path / "main.tf").write_text(f"""
+        resource "terraform_data" "a" {{
+          connection {{
+            {settings}
+          }}
+          provisioner "remote-exec" {{ inline = ["echo $((40 + 2))"] }}
+        }}""")
+    command = [sys.executable, "-m", "asyncengine", "apply", "-auto-approve"]
+    done = await anyio.run_process(command, cwd=tmp_path, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"terraform_data.a (remote-exec): 42\n" in done.stdout
