@@ -9,7 +9,7 @@ from asyncengine.addresses import Resource
 from asyncengine.diagnostics import SourceRange
 from asyncengine.errors import ConfigurationError
 from asyncengine.records import record
-from asyncengine.values.value import Value
+from asyncengine.values.value import Key, Value
 
 
 class Kind(StrEnum):
@@ -34,6 +34,12 @@ class Reference:
     resource: Resource | None = None
     # The attribute names and literal keys (a `Key`, or an int) that follow it, up to the first other step.
     steps: tuple[str | int, ...] = ()
+
+    @property
+    def key(self) -> int | str | None:
+        """The literal key that picks one instance of a resource."""
+        first = self.steps[0] if self.steps and self.resource else None
+        return first if isinstance(first, int | Key) else None
 
     def __str__(self) -> str:
         if self.kind is Kind.RESOURCE:

@@ -10,7 +10,7 @@ from asyncengine.language.expression import Expression, compile_expression
 from asyncengine.language.scope import Kind, Reference
 from asyncengine.plans.model import Action, PlanData
 from asyncengine.syntax.nodes import Body
-from asyncengine.values.value import Key, Path
+from asyncengine.values.value import Path
 from asyncengine.views.json_values import JSONObject
 
 _Use = tuple[ModuleInstance, Reference]
@@ -44,9 +44,8 @@ class _Tracer:
             # The iterator of a dynamic block looks like a resource too.
             if reference.resource in self._configuration.modules[module_path(module)].resources:
                 assert reference.resource is not None
-                keyed = bool(steps) and isinstance(steps[0], int | Key)
-                address = InstanceAddress(module, reference.resource, steps[0] if keyed else None)
-                found.add((str(address), steps[keyed:]))
+                address = InstanceAddress(module, reference.resource, reference.key)
+                found.add((str(address), steps if address.key is None else steps[1:]))
             elif (use := (module, str(reference), steps)) not in seen:
                 seen.add(use)
                 pending += self._behind(module, reference)

@@ -90,8 +90,8 @@ def _creating_first(blueprint: Blueprint, plan: PlanData) -> set[Item]:
         return [blueprint.resources[block] for block in blocks]
 
     replaced = items(Action.CREATE_THEN_DELETE)
-    behind = (each for item in replaced for each in blueprint.graph.dependencies(item))
-    return blueprint.creating_first([*replaced, *items(Action.CREATE, Action.UPDATE)], behind)
+    behind = (each for item in replaced for each in blueprint.apply_graph.dependencies(item))
+    return blueprint.creating_first([*replaced, *items(Action.CREATE, Action.UPDATE)], behind, applying=True)
 
 
 def changed_since_plan(label: str) -> ConfigurationError:

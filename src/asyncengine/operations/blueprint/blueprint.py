@@ -27,16 +27,20 @@ class Blueprint:
     # By the module and resource that each block names; no resource stands for a whole module.
     removed: dict[tuple[ModulePath, object], list[Removal]] = field(default_factory=dict)
     graph: Graph[Item] = field(default_factory=Graph)
+    # Without what import blocks refer to: only a plan evaluates those.
+    apply_graph: Graph[Item] = field(default_factory=Graph)
     order: list[Item] = field(default_factory=list)
 
-    def creating_first(self, items: Iterable[Item], forced: Iterable[Item] = ()) -> set[Item]:
+    def creating_first(
+        self, items: Iterable[Item], forced: Iterable[Item] = (), *, applying: bool = False
+    ) -> set[Item]:
         """Those of the items that have create_before_destroy, the forced ones, and all that they depend on.
 
         An old object that outlives its replacement needs what it depends on to last as long.
         """
         resources = (item for item in items if isinstance(item, ResourceItem))
         asking = (item for item in resources if item.block.lifecycle.create_before_destroy)
-        return self.graph.with_dependencies([*asking, *forced])
+        return (self.apply_graph if applying else self.graph).with_dependencies([*asking, *forced])
 
     def removal(self, block: BlockAddress) -> Removal | None:
         """Of the `removed` blocks that cover a resource, the last decides whether it is destroyed, and the

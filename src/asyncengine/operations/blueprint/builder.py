@@ -1,15 +1,15 @@
 """Builds the graph of a configuration, and finds what is wrong with it before anything runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from asyncengine.addresses import ProviderSource
 from asyncengine.config.configuration import Configuration
 from asyncengine.diagnostics import Diagnostic, has_errors
 from asyncengine.errors import ConfigurationError
-from asyncengine.graph.dag import Cycle
+from asyncengine.graph.dag import Cycle, Graph
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.declarations import Declarations
-from asyncengine.operations.blueprint.items import Item, ResourceItem
+from asyncengine.operations.blueprint.items import IMPORT, Item, ResourceItem
 from asyncengine.operations.blueprint.links import Linker
 from asyncengine.providers.provisioner import Provisioner
 from asyncengine.schema.blocks import ProviderSchema
@@ -68,18 +68,34 @@ def _refuse_cycles(blueprint: Blueprint) -> None:
 
 
 def _attach_stored_dependencies(blueprint: Blueprint) -> None:
+    blueprint.apply_graph = blueprint.graph
+    for resource, names in _stored_dependencies(blueprint.graph, blueprint.order):
+        resource.dependencies = resource.written_dependencies = names
+    if any(
+        link.why == IMPORT for each in blueprint.resources.values() if each.imports for link in each.links
+    ):
+        blueprint.apply_graph = Graph()
+        for item in blueprint.order:
+            blueprint.apply_graph.add(item, {link.target: None for link in item.links if link.why != IMPORT})
+        for resource, names in _stored_dependencies(blueprint.apply_graph, blueprint.order):
+            resource.written_dependencies = names
+
+
+def _stored_dependencies(
+    graph: Graph[Item], order: list[Item]
+) -> Iterator[tuple[ResourceItem, tuple[str, ...]]]:
     # What an item passes on to those that wait for it: the nearest resources, and all (None: too many).
     nearest: dict[Item, frozenset[str]] = {}
     every: dict[Item, frozenset[str] | None] = {}
-    for item in blueprint.order:
-        dependencies = blueprint.graph.dependencies(item)
+    for item in order:
+        dependencies = graph.dependencies(item)
         near = _union([nearest[each] for each in dependencies])
         inherited = [found for each in dependencies if (found := every[each]) is not None]
         far = _union(inherited) if len(inherited) == len(dependencies) else None
         if far is not None and len(far) > MAX_STORED_DEPENDENCIES:
             far = None
         if isinstance(item, ResourceItem):
-            item.dependencies = tuple(sorted(near if far is None else far))
+            yield item, tuple(sorted(near if far is None else far))
             near = frozenset([str(item.address)])
             far = None if far is None else far | near
         nearest[item], every[item] = near, far

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from asyncengine.addresses import BlockAddress, ModulePath, ProviderAddress, format_module_path
+from asyncengine.addresses import BlockAddress, InstanceKey, ModulePath, ProviderAddress, format_module_path
 from asyncengine.config import model
 from asyncengine.config.decoder import CompiledBody
 from asyncengine.diagnostics import SourceRange
@@ -12,6 +12,7 @@ from asyncengine.providers.provisioner import Provisioner
 from asyncengine.schema.blocks import ResourceSchema
 
 DEPENDS_ON = "names it in depends_on"
+IMPORT = "has an import block that refers to it"
 
 
 class Link(NamedTuple):
@@ -21,6 +22,7 @@ class Link(NamedTuple):
     depth: int
     range: SourceRange | None
     why: str  # completes "waits for the target, because it ..."
+    key: InstanceKey = None  # the one instance of a resource that a literal key picks
 
 
 @dataclass(eq=False, repr=False)
@@ -92,3 +94,4 @@ class ResourceItem(Item):
     provider_meta: CompiledBody | None
     imports: list[model.Import] = field(default_factory=list)
     dependencies: tuple[str, ...] = ()  # what its objects store; follows from the whole graph
+    written_dependencies: tuple[str, ...] = ()  # the same, but by `Blueprint.apply_graph`

@@ -1,16 +1,19 @@
 """Finds what each item waits for, and refuses references to things that are not there."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 from asyncengine.addresses import BlockAddress, ModulePath, ProviderSource
 from asyncengine.config.model import Condition, ProviderReference, Repetition
+from asyncengine.config.traversals import fixed_step
 from asyncengine.diagnostics import Diagnostic, SourceRange, did_you_mean, warning
 from asyncengine.language.scope import Kind, ProviderFunction, Reference
 from asyncengine.operations.blueprint.blueprint import Blueprint
 from asyncengine.operations.blueprint.declarations import CLOSE
 from asyncengine.operations.blueprint.items import (
     DEPENDS_ON,
+    IMPORT,
     CallItem,
     CheckItem,
     CloseItem,
@@ -98,20 +101,23 @@ class Linker:
         self._refuse_own_name(item, _of(lifecycle.postconditions))
         self._depends_on(item, [each for each in block.depends_on if each.resource != block.address])
         for trigger in lifecycle.replace_triggered_by:
+            key = fixed_step(trigger.key.node) if trigger.key else None
             reference = Reference(Kind.RESOURCE, str(trigger.resource), trigger.range, trigger.resource)
+            reference = reference if key is None else replace(reference, steps=(key,))
             self._refer(item, here, reference, "names it in replace_triggered_by")
             keys = [each for each in trigger.computed_steps if not isinstance(each, str)]
             self.link(item, here, [trigger.key, *keys], repetition)
             if target := self._blueprint.resources.get(BlockAddress(here, trigger.resource)):
                 self._diagnostics += check_trigger_path(trigger, target)
+        self._link_imports(item)
+
+    def _link_imports(self, item: ResourceItem) -> None:
+        first = len(item.links)
         for each in item.imports:
+            keys = [key for _, key in each.module]
             self.link(item, (), [each.for_each])
-            self.link(
-                item,
-                (),
-                [each.id, each.key, *(key for _, key in each.module)],
-                Repetition(for_each=each.for_each),
-            )
+            self.link(item, (), [each.id, each.key, *keys], Repetition(for_each=each.for_each))
+        item.links[first:] = [link._replace(why=IMPORT) for link in item.links[first:]]
 
     def _refuse_own_name(self, item: ResourceItem, sources: Iterable[Referring]) -> None:
         for reference in (each for source in sources for each in source.references):
@@ -190,7 +196,7 @@ class Linker:
                 self._note_deprecated(target, reference)
         elif isinstance(target, ResourceItem):
             self._check_resource(item, target, reference)
-        item.links.append(Link(target, len(scope), reference.range, why))
+        item.links.append(Link(target, len(scope), reference.range, why, reference.key))
 
     def _inside(self, call: CallItem, reference: Reference) -> Item:
         """The one output that a reference to a module needs, or else the module's close."""

@@ -77,7 +77,11 @@ def check_resource_reference(reference: Reference, target: ResourceItem) -> Iter
 
 def check_path(schema: BlockSchema, path: Path, range: SourceRange, owner: str) -> Iterator[Diagnostic]:
     """Follows the path through nested blocks, and then through an attribute's type."""
-    while path and path[0] not in schema.attributes:
+    while path and (type(path[0]) is not str or path[0] not in schema.attributes):
+        if type(path[0]) is not str:
+            detail = f"{owner} takes a dot and an attribute's name here, and not {format_path(path[:1])}."
+            yield Diagnostic("Unexpected key", detail, range)
+            return
         name, path = str(path[0]), path[1:]
         nested = schema.blocks.get(name)
         if nested is None:

@@ -48,22 +48,31 @@ NOT_KNOWN = Expansion(Shape.UNKNOWN, {})
 class Instances:
     """The values of one resource block in one module instance."""
 
-    __slots__ = ("_values", "_whole", "expansion")
+    __slots__ = ("_changed", "_values", "_whole", "expansion")
 
     def __init__(self, expansion: Expansion) -> None:
         self.expansion = expansion
         self._values: dict[InstanceKey, Value] = {}
         self._whole: Value | None = None
+        self._changed: set[InstanceKey] = set()  # since `_whole` was built
 
     def set(self, key: InstanceKey, value: Value) -> None:
         self._values[key] = value
-        self._whole = None
+        if self._whole is not None:
+            self._changed.add(key)
 
-    def whole(self) -> Value:
-        """Built when first asked for, which is after the last instance has finished."""
-        if self._whole is None:
+    def whole(self, reference: Reference) -> Value:
+        """Built when first asked for, which is after the last instance has finished.
+
+        A reference with a literal key may come sooner. For it, only that instance has to be up to date.
+        """
+        if self._whole is None or (self._changed and self._is_stale(reference.key)):
             self._whole = self.expansion.combine(self._values.get)
+            self._changed.clear()
         return self._whole
+
+    def _is_stale(self, key: InstanceKey) -> bool:
+        return key is None or key in self._changed or key not in self._values
 
 
 class Children:

@@ -48,7 +48,7 @@ class Scope:
         if reference.resource is not None:
             # Only a provisioner or postcondition can name its own resource, which is unfinished then.
             instances = namespace.resources.get(reference.resource)
-            return instances.whole() if instances else UNKNOWN_VALUE
+            return instances.whole(reference) if instances else UNKNOWN_VALUE
         if kind is Kind.COUNT:
             return (
                 number(self._key) if isinstance(self._key, int) else self._no_key(reference, unknown(NUMBER))

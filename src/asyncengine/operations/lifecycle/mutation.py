@@ -185,7 +185,8 @@ class Mutation:
         assert item is not None
         stored = store(self._instance, value, private, like)
         stored.tainted = tainted
-        stored.dependencies, stored.create_before_destroy = item.dependencies, self._instance.creates_first
+        stored.dependencies = item.written_dependencies
+        stored.create_before_destroy = self._instance.creates_first
         return stored
 
     async def _provision_new(self, steps: Sequence[ProvisionerStep], value: Value) -> None:
