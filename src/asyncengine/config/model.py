@@ -150,6 +150,7 @@ class ResourceBlock:
     depends_on: tuple[Reference, ...] = ()
     lifecycle: Lifecycle = Lifecycle()
     provisioners: tuple[ProvisionerBlock, ...] = ()
+    connection_references: tuple[Reference, ...] = ()  # these count even where no provisioner uses them
     check: str | None = None  # the check block that holds this data source
 
 

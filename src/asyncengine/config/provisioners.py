@@ -1,12 +1,15 @@
 """Reads provisioner and connection blocks."""
 
+from contextlib import suppress
+
 from asyncengine.config.bodies import arguments_of
 from asyncengine.config.model import ProvisionerBlock
 from asyncengine.config.problems import Problems
 from asyncengine.config.section import ESCAPE, Section, Shape
 from asyncengine.config.traversals import keyword
+from asyncengine.errors import ConfigurationError
 from asyncengine.language.expression import compile_expression
-from asyncengine.language.scope import Kind
+from asyncengine.language.scope import Kind, Reference
 from asyncengine.syntax.api import overlay
 from asyncengine.syntax.nodes import Block, Body
 
@@ -19,6 +22,16 @@ _KNOWN_AT_DESTROY = (Kind.SELF, Kind.COUNT, Kind.PATH, Kind.TERRAFORM)
 def read_provisioners(owner: Section) -> tuple[ProvisionerBlock, ...]:
     shared = _connection(owner)
     return tuple([_provisioner(block, shared, owner.problems) for block in owner.blocks("provisioner")])
+
+
+def connection_references(owner: Section) -> tuple[Reference, ...]:
+    """Mistakes are left to the provisioners that use the connection, if there are any."""
+    body = _connection(owner)
+    found: list[Reference] = []
+    for attribute in arguments_of(body).attributes.values() if body else ():
+        with suppress(ConfigurationError):
+            found += compile_expression(attribute.expression).references
+    return tuple(found)
 
 
 def _connection(section: Section) -> Body | None:

@@ -13,7 +13,7 @@ from asyncengine.config.meta_arguments import (
 )
 from asyncengine.config.model import Check, Lifecycle, ProviderReference, ResourceBlock
 from asyncengine.config.problems import Problems
-from asyncengine.config.provisioners import read_provisioners
+from asyncengine.config.provisioners import connection_references, read_provisioners
 from asyncengine.config.section import ESCAPE, Layers, Section, Shape, check_name
 from asyncengine.syntax.nodes import Block
 
@@ -47,6 +47,7 @@ def read_resource(layers: Layers, problems: Problems) -> ResourceBlock:
         depends_on=read_depends_on(section),
         lifecycle=read_lifecycle(lifecycle, mode) if lifecycle else _PLAIN_LIFECYCLE,
         provisioners=read_provisioners(section),
+        connection_references=connection_references(section),
     )
 
 

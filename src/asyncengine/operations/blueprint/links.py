@@ -80,6 +80,8 @@ class Linker:
                     self._depends_on(item, output.depends_on)
                 case CallItem(call=call):
                     self.link(item, here, _expressions(call.repetition))
+                    keys = [each.key for each in (call.providers or {}).values()]
+                    self.link(item, here, keys, call.repetition)
                     self._depends_on(item, call.depends_on)
                 case CheckItem(check=check):
                     self.link(item, here, _of(check.asserts))
@@ -98,6 +100,9 @@ class Linker:
         for step in item.provisioners:
             afterwards += [step.body, step.connection]
         self.link(item, here, afterwards, repetition, own=item)
+        for each in block.connection_references:
+            if self._blueprint.named.get((here, str(each))) not in (None, item):
+                self._refer(item, here, each, "refers to it")
         self._refuse_own_name(item, _of(lifecycle.postconditions))
         self._depends_on(item, [each for each in block.depends_on if each.resource != block.address])
         for trigger in lifecycle.replace_triggered_by:

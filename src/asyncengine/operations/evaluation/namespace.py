@@ -141,4 +141,4 @@ def single_output(call: ModuleCall, module: Module, reference: Reference) -> str
     if len(reference.steps) <= position:
         return None
     step = reference.steps[position]
-    return step if isinstance(step, str) and step in module.outputs else None
+    return step if type(step) is str and step in module.outputs else None
