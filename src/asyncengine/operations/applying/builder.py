@@ -2,6 +2,7 @@
 
 from asyncengine.addresses import (
     InstanceAddress,
+    InstanceKey,
     Mode,
     ModuleInstance,
     ModulePath,
@@ -43,6 +44,7 @@ class ApplyGraph:
         self._optional_edges: list[tuple[ApplyVertex, ApplyVertex]] = []
         # The steps that give a block its value, by module instance.
         self._producers: dict[tuple[ModuleInstance, Resource], list[StepVertex]] = {}
+        self._created: dict[InstanceAddress, StepVertex] = {}
         # What is reached when an item is done, in one module instance or in all that lie within one.
         self._done: dict[tuple[Item, ModuleInstance], ApplyVertex] = {}
         self._instances: dict[tuple[ModulePath, ModuleInstance], list[ModuleInstance]] = {}
@@ -71,7 +73,6 @@ class ApplyGraph:
                     self._instances.setdefault((path, module[:depth]), []).append(module)
 
     def _add_changes(self) -> None:
-        created: dict[InstanceAddress, StepVertex] = {}
         for change in self._plan.changes:
             item = self._blueprint.resources.get(change.address.block)
             previous = None
@@ -83,11 +84,11 @@ class ApplyGraph:
                     self._producers.setdefault((change.address.module, change.address.resource), []).append(
                         step
                     )
-                    created[change.address] = step
+                    self._created[change.address] = step
         # An object that was deposed earlier may still be in use until its instance has a working one.
         for step in self.steps:
-            if step.change.deposed and step.change.address in created:
-                self.graph.connect(created[step.change.address], step)
+            if step.change.deposed and step.change.address in self._created:
+                self.graph.connect(self._created[step.change.address], step)
         self._wanted += self.steps
 
     def _add_configuration(self) -> None:
@@ -95,10 +96,10 @@ class ApplyGraph:
         for item in self._blueprint.order:
             if left_out and str(item) in left_out:
                 continue
-            links = dict.fromkeys((link.target, link.depth) for link in item.links)
+            links = dict.fromkeys((link.target, link.depth, link.key) for link in item.links)
             wanted = self._plan.mode != "destroy" and _has_effect(item)
             for module in self._instances.get((item.module, ()), ()):
-                after = [self._done_within(target, module[:depth]) for target, depth in links]
+                after = [self._awaited(target, module[:depth], key) for target, depth, key in links]
                 self._done[item, module] = done = self._add_item(item, module, after)
                 if wanted:
                     self._wanted.append(done)
@@ -121,6 +122,13 @@ class ApplyGraph:
         for step in steps:
             self.graph.connect(ready, step)
         return self.graph.add(Join(), steps) if steps else ready
+
+    def _awaited(self, item: Item, module: ModuleInstance, key: InstanceKey) -> ApplyVertex:
+        """As in OpenTofu, `a.b[0]` waits for that instance alone if it has a step."""
+        step = None
+        if key is not None and isinstance(item, ResourceItem):
+            step = self._created.get(InstanceAddress(module, item.address.resource, key))
+        return step or self._done_within(item, module)
 
     def _done_within(self, item: Item, module: ModuleInstance) -> ApplyVertex:
         if (item, module) not in self._done:
