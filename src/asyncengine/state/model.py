@@ -1,10 +1,10 @@
 """The state in memory: which real objects exist, and the root module's outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from asyncengine.addresses import InstanceKey, ObjectAddress, ProviderAddress
+from asyncengine.addresses import InstanceKey, ModuleInstance, ObjectAddress, ProviderAddress, Resource
 from asyncengine.values.value import Path, Value
 
 
@@ -70,3 +70,14 @@ class StoredJournal:
     location: str  # for messages
     data: bytes = field(repr=False)
     live: bool  # the run that writes it has not ended
+
+
+def by_resource(
+    addresses: Iterable[ObjectAddress],
+) -> dict[tuple[ModuleInstance, Resource], list[ObjectAddress]]:
+    """The current objects among them, by the module instance and the resource that they belong to."""
+    groups: dict[tuple[ModuleInstance, Resource], list[ObjectAddress]] = {}
+    for address in addresses:
+        if not address.deposed:
+            groups.setdefault(address.instance[:2], []).append(address)
+    return groups

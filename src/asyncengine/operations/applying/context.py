@@ -12,10 +12,11 @@ from asyncengine.operations.evaluation.context import Context
 from asyncengine.operations.evaluation.expansion import expand
 from asyncengine.operations.evaluation.namespace import Instances, Namespace
 from asyncengine.operations.evaluation.scope import Scope
-from asyncengine.operations.lifecycle.objects import decode
+from asyncengine.operations.lifecycle.objects import decode, decoded
 from asyncengine.operations.lifecycle.reading import Ephemerals
 from asyncengine.operations.runtime import Runtime
 from asyncengine.plans.model import Action, PlanData
+from asyncengine.state.model import by_resource
 from asyncengine.values.value import Value
 
 
@@ -37,6 +38,7 @@ class ApplyContext(Context):
         # A partial refresh leaves an output as it is stored if what it refers to does not exist.
         self.keeps_unknown_outputs = plan.mode == "refresh-only" and bool(plan.targets or plan.excludes)
         self.changes = {change.object: change for change in plan.changes}
+        self._refreshed = by_resource(plan.prior_state.objects if plan.mode == "refresh-only" else ())
         self.creating_first = _creating_first(blueprint, plan)
         self.ephemerals = Ephemerals()
         self.failed: set[object] = set()
@@ -56,6 +58,9 @@ class ApplyContext(Context):
             for key in instances.expansion.keys:
                 if value := self._value_before(item, ObjectAddress(InstanceAddress(module, resource, key))):
                     instances.set(key, value)
+            if stored := self._refreshed.get((module, resource)):
+                orphans = (each for each in stored if each.instance.key not in instances.expansion.keys)
+                instances.include(decoded(self.plan.prior_state, orphans, item.schema))
             namespace.resources.setdefault(resource, instances)
         return namespace.resources[resource]
 

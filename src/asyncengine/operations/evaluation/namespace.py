@@ -1,6 +1,6 @@
 """The values that a walk has worked out so far, by module instance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum, auto
 
 from asyncengine.addresses import InstanceKey, ModuleInstance, ModulePath, Resource
@@ -40,6 +40,17 @@ class Expansion:
             values.pop()
         return tuple_of([value or UNKNOWN_VALUE for value in values])
 
+    def widened(self, more: Collection[InstanceKey]) -> "Expansion":
+        """With those of the keys that suit its shape."""
+        keys: list[InstanceKey] = [*self.keys]
+        if self.shape is Shape.COUNT:
+            keys += range(len(keys), max((key + 1 for key in more if isinstance(key, int)), default=0))
+        elif self.shape is Shape.FOR_EACH:
+            keys += (key for key in more if isinstance(key, str))
+        elif self.shape is Shape.ENABLED and None in more:
+            keys = [None]
+        return Expansion(self.shape, dict.fromkeys(keys))
+
 
 ONE = Expansion(Shape.SINGLE, {None: None})
 NOT_KNOWN = Expansion(Shape.UNKNOWN, {})
@@ -48,10 +59,10 @@ NOT_KNOWN = Expansion(Shape.UNKNOWN, {})
 class Instances:
     """The values of one resource block in one module instance."""
 
-    __slots__ = ("_changed", "_values", "_whole", "expansion")
+    __slots__ = ("_changed", "_seen", "_values", "_whole", "expansion")
 
     def __init__(self, expansion: Expansion) -> None:
-        self.expansion = expansion
+        self.expansion = self._seen = expansion
         self._values: dict[InstanceKey, Value] = {}
         self._whole: Value | None = None
         self._changed: set[InstanceKey] = set()  # since `_whole` was built
@@ -61,13 +72,18 @@ class Instances:
         if self._whole is not None:
             self._changed.add(key)
 
+    def include(self, unwanted: Mapping[InstanceKey, Value]) -> None:
+        """Lets references see objects that the block no longer has. A refresh leaves them in place."""
+        self._values.update(unwanted)
+        self._seen, self._whole = self.expansion.widened(unwanted), None
+
     def whole(self, reference: Reference) -> Value:
         """Built when first asked for, which is after the last instance has finished.
 
         A reference with a literal key may come sooner. For it, only that instance has to be up to date.
         """
         if self._whole is None or (self._changed and self._is_stale(reference.key)):
-            self._whole = self.expansion.combine(self._values.get)
+            self._whole = self._seen.combine(self._values.get)
             self._changed.clear()
         return self._whole
 

@@ -1,14 +1,16 @@
 """Between an object in the state and its typed value: upgrade, refresh, import and store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from asyncengine.addresses import InstanceKey, ObjectAddress
 from asyncengine.errors import ConfigurationError, ProviderError, StateError
 from asyncengine.operations.lifecycle.instance import Instance
 from asyncengine.providers.legacy import normalize
 from asyncengine.providers.protocol import StoredAttributes
 from asyncengine.schema.blocks import ResourceSchema
 from asyncengine.schema.values import mark_sensitive, without_write_only
-from asyncengine.state.model import StoredObject
+from asyncengine.state.model import State, StoredObject
 from asyncengine.values.json_codec import from_json, to_json
 from asyncengine.values.marks import mark_paths, marked_paths, unmarked
 from asyncengine.values.value import Path, Value
@@ -36,6 +38,14 @@ def decode(stored: StoredObject, schema: ResourceSchema) -> Value | None:
     except ValueError:
         return None
     return mark_sensitive(schema.block, mark_paths(value, stored.sensitive_paths))
+
+
+def decoded(
+    state: State, addresses: Iterable[ObjectAddress], schema: ResourceSchema
+) -> dict[InstanceKey, Value]:
+    """Those of one block's objects that the state has, by key."""
+    present = (each for each in addresses if each in state.objects)
+    return {each.instance.key: value for each in present if (value := decode(state.objects[each], schema))}
 
 
 def store(instance: Instance, value: Value, private: bytes, like: StoredObject | None) -> StoredObject:

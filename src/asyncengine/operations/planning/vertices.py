@@ -15,13 +15,14 @@ from asyncengine.operations.evaluation.named_values import add_children, evaluat
 from asyncengine.operations.evaluation.namespace import NOT_KNOWN, Expansion, Instances, Namespace
 from asyncengine.operations.evaluation.scope import Scope
 from asyncengine.operations.lifecycle.instance import blamed, configured_instance, stored_instance
-from asyncengine.operations.lifecycle.objects import decode
+from asyncengine.operations.lifecycle.objects import decode, decoded
 from asyncengine.operations.planning.context import Deferred, PlanContext
 from asyncengine.operations.planning.data import awaited_blocks, plan_read
 from asyncengine.operations.planning.imports import imports_of
 from asyncengine.operations.planning.leftovers import Leftovers
 from asyncengine.operations.planning.managed import plan_removal, plan_unwanted, plan_wanted
 from asyncengine.plans.model import Reason
+from asyncengine.state.model import by_resource
 from asyncengine.values.value import UNKNOWN_VALUE
 
 T = TypeVar("T")
@@ -90,6 +91,13 @@ class ResourceVertex(Vertex[PlanContext]):
         stored = context.stored_by_block.get(item.address, ())
         orphans = [each for each in stored if each not in wanted and not each.deposed]
         await _for_all(context, plan, [*wanted, *orphans])
+        if context.options.mode == "refresh-only":
+            self._show_orphans(context, orphans)
+
+    def _show_orphans(self, context: PlanContext, orphans: list[ObjectAddress]) -> None:
+        for (module, resource), addresses in by_resource(orphans).items():
+            if namespace := context.namespaces.get(module):
+                namespace.resources[resource].include(decoded(context.state, addresses, self.item.schema))
 
     async def _plan_instance(self, context: PlanContext, address: ObjectAddress) -> None:
         item, (module, resource, key) = self.item, address.instance
