@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import io
 import itertools
 import subprocess
@@ -8,8 +9,9 @@ from pathlib import Path
 import pytest
 from blockbuster import BlockingError
 
-from asyncengine import Hook
+from asyncengine import Engine, Hook
 from asyncengine.graph.sharing import SLOT_UNITS, UNITS_PER_TURN, LoopShare, Stage
+from asyncengine.plans.model import ResourceChange
 from tests.support.blocking import blockbuster_ctx
 
 EVERYTHING = """
@@ -148,3 +150,21 @@ async def test_the_in_process_watch_sees_files_and_leaves_built_in_types_alone()
         assert vars(io.BufferedReader) == before
         with pytest.raises(BlockingError):
             Path(__file__).read_bytes()
+
+
+@pytest.mark.anyio
+async def test_a_finished_run_leaves_none_of_its_changes_to_the_garbage_collector(tmp_path):
+    def changes():
+        return sum(type(each) is ResourceChange for each in gc.get_objects())
+
+    (tmp_path / "main.tf").write_text('resource "terraform_data" "a" { count = 20 }')
+    gc.collect()
+    gc.disable()
+    try:
+        before = changes()
+        async with Engine() as engine:
+            workspace = engine.workspace(tmp_path)
+            await workspace.apply(await workspace.plan())
+        assert changes() <= before
+    finally:
+        gc.enable()

@@ -198,3 +198,15 @@ def test_types_that_can_never_match_are_refused(make):
 def test_a_senseless_rule_is_refused(make):
     with pytest.raises(ConfigurationError):
         make()
+
+
+def test_a_crowd_of_ready_changes_starts_as_slots_come_free_and_the_urgent_first():
+    tasks = []
+    cloud = TimedCloud(lambda address: tasks.append(len(asyncio.all_tasks())) or 1)
+    text = """
+        resource "cloud_thing" "crowd" { count = 1000 }
+        resource "cloud_thing" "urgent" { count = 600 }
+        resource "cloud_thing" "last" { depends_on = [cloud_thing.urgent] }"""
+    apply(cloud, text, parallelism=10)
+    assert (cloud.end("urgent"), cloud.end()) == pytest.approx((60, 161))
+    assert max(tasks) < 1300

@@ -92,6 +92,8 @@ class Operation:
         finally:
             await outlast([asyncio.create_task(self._close(watcher))])
             log.info("run ended", run=self._run.id)
+            # The providers point back here, so graphs and results would wait for a full garbage collection.
+            del self.runtime, self._run
 
     async def _pass_on_stop(self) -> None:
         await self.stop.wait()

@@ -10,6 +10,8 @@ from asyncengine.graph.stop import StopContext, Stopped
 
 # The turns of the event loop that pass between one vertex finishing and the next one showing itself.
 _QUIET_TURNS = 2
+# Beyond twice the slots, this many waiters are plenty to keep every slot busy.
+_SPARE_WAITERS = 200
 
 
 class Slots:
@@ -23,7 +25,10 @@ class Slots:
         """May be made in a worker thread."""
         self.share = share or LoopShare()
         self.size = size
+        self.granted = 0  # how many so far
         self._free = size
+        self._crowd = 2 * size + _SPARE_WAITERS
+        self._approaching: list[tuple[int, asyncio.Future[None]]] = []
         self._stop = stop
         self._waiters: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
@@ -54,6 +59,19 @@ class Slots:
             self.release()
             raise Stopped
 
+    async def approach(self, grant: int) -> None:
+        """Waits until the grant with this number is near, or few are waiting.
+
+        Whoever has thousands of waiters to make can so make them only as fast as they could be served.
+        """
+        if not self._is_near(grant):
+            near = self._loop.create_future()
+            self._approaching.append((grant, near))
+            await near
+
+    def _is_near(self, grant: int) -> bool:
+        return min(grant - self.granted, len(self._waiters)) <= self._crowd
+
     def release(self) -> None:
         self._free += 1
         self.stir()
@@ -76,4 +94,15 @@ class Slots:
             granted = heapq.heappop(self._waiters)[2]
             if not granted.done():
                 self._free -= 1
+                self.granted += 1
                 granted.set_result(None)
+        if self._approaching:
+            self._wake_approaching()
+
+    def _wake_approaching(self) -> None:
+        approaching, self._approaching = self._approaching, []
+        for grant, near in approaching:
+            if not self._is_near(grant):
+                self._approaching.append((grant, near))
+            elif not near.done():
+                near.set_result(None)

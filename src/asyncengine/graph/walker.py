@@ -4,9 +4,11 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
+from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 from asyncengine.errors import AsyncEngineError
 from asyncengine.graph.cancellation import is_being_cancelled
@@ -44,6 +46,9 @@ class Vertex(ABC, Generic[C]):
     async def execute(self, context: C) -> None: ...
 
 
+_Followers = dict[Vertex[C] | None, list[Vertex[C]]]
+
+
 class Join(Vertex[C]):
     """Does nothing. N vertices wait for M others through one, with N + M edges."""
 
@@ -56,18 +61,31 @@ class Join(Vertex[C]):
 async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
     """Gives the vertices that succeeded. A failure skips its dependants and nothing else."""
     followers = await off_loop(len(graph), _prepare, graph, context)
-    finished: defaultdict[Vertex[C], anyio.Event] = defaultdict(anyio.Event)
-    succeeded: dict[Vertex[C], bool] = {}
+    walker = _Walker(graph, context, followers, anyio.create_task_group())
+    async with context.stop.until_abort(), walker.visitors:
+        await context.slots.share.take(min(len(graph), UNITS_PER_TURN), Stage.STARTING_A_WALK)
+        await walker.start(followers.pop(None, []))
+    return {vertex for vertex, success in walker.succeeded.items() if success}
 
-    async def visit(vertex: Vertex[C]) -> None:
-        success = False
+
+class _Walker(Generic[C]):
+    def __init__(
+        self, graph: Graph[Vertex[C]], context: C, followers: _Followers[C], visitors: TaskGroup
+    ) -> None:
+        self.visitors = visitors
+        self.succeeded: dict[Vertex[C], bool] = {}
+        self._finished: defaultdict[Vertex[C], anyio.Event] = defaultdict(anyio.Event)
+        self._graph = graph
+        self._context = context
+        self._followers = followers
+
+    async def visit(self, vertex: Vertex[C]) -> None:
+        context, succeeded, success = self._context, self.succeeded, False
         try:
-            dependencies = graph.dependencies(vertex)
+            dependencies = self._graph.dependencies(vertex)
             for dependency in dependencies:
                 if dependency not in succeeded:
-                    await finished[dependency].wait()
-            if vertex in followers:
-                await start(followers.pop(vertex))
+                    await self._finished[dependency].wait()
             if all(succeeded[dependency] for dependency in dependencies):
                 context.stop.check()
                 await vertex.execute(context)
@@ -83,33 +101,33 @@ async def walk(graph: Graph[Vertex[C]], context: C) -> set[Vertex[C]]:
             context.fail(vertex, error)
         finally:
             succeeded[vertex] = success
-            if vertex in finished:
-                finished.pop(vertex).set()
+            if vertex in self._finished:
+                self._finished.pop(vertex).set()
             context.slots.stir()
+        if vertex in self._followers:
+            await self.start(self._followers.pop(vertex))
 
-    async def start(vertices: list[Vertex[C]]) -> None:
+    async def start(self, vertices: list[Vertex[C]]) -> None:
+        slots = self._context.slots
+        granted = slots.granted
         for first in range(0, len(vertices), UNITS_PER_TURN):
             batch = vertices[first : first + UNITS_PER_TURN]
             if len(vertices) > _FEW:
-                await context.slots.share.take(len(batch))
+                await slots.approach(granted + first)
+                await slots.share.take(len(batch))
             for vertex in batch:
-                visitors.start_soon(visit, vertex, name="vertex")
-            context.slots.stir()
-
-    async with context.stop.until_abort(), anyio.create_task_group() as visitors:
-        await context.slots.share.take(min(len(graph), UNITS_PER_TURN), Stage.STARTING_A_WALK)
-        await start(followers.pop(None, []))
-    return {vertex for vertex, success in succeeded.items() if success}
+                self.visitors.start_soon(self.visit, vertex, name="vertex")
+            slots.stir()
 
 
-def _prepare(graph: Graph[Vertex[C]], context: C) -> dict[Vertex[C] | None, list[Vertex[C]]]:
-    """Sets the priorities, and gives the vertices by the last of their dependencies.
+def _prepare(graph: Graph[Vertex[C]], context: C) -> _Followers[C]:
+    """Sets the priorities, and gives the vertices by the last of their dependencies, most urgent first.
 
-    A parked coroutine weighs several kilobytes, so one is started only when that dependency is under way.
+    A parked coroutine weighs several kilobytes, so one is started only when that dependency has finished.
     """
     order = graph.order()
     position = {vertex: number for number, vertex in enumerate(order)}
-    followers: dict[Vertex[C] | None, list[Vertex[C]]] = {}
+    followers: _Followers[C] = {}
     for vertex in order:
         vertex.priority = 0
         leader = max(graph.dependencies(vertex), key=position.__getitem__, default=None)
@@ -119,6 +137,8 @@ def _prepare(graph: Graph[Vertex[C]], context: C) -> dict[Vertex[C] | None, list
         for dependency in graph.dependencies(vertex):
             if dependency.priority < remaining:
                 dependency.priority = remaining
+    for vertices in followers.values():
+        vertices.sort(key=attrgetter("priority"), reverse=True)
     return followers
 
 
