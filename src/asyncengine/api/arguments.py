@@ -10,10 +10,10 @@ from asyncengine.diagnostics import did_you_mean
 from asyncengine.errors import ConfigurationError
 from asyncengine.hooks.hook import Hook
 from asyncengine.hooks.input import Input
+from asyncengine.hooks.notifier import KINDS, overridden_kinds
 
 T = TypeVar("T")
 
-_HOOK_METHODS = tuple(name for name in vars(Hook) if not name.startswith("_"))
 _LIKELY_GUESSES = r"(pre|post)_(plan|create|update|delete|destroy|state_update)"
 
 
@@ -53,15 +53,11 @@ def checked_input(input: Input | None) -> Input | None:
 def checked_hooks(given: Iterable[Hook]) -> tuple[Hook, ...]:
     hooks = each_a("hooks", given, Hook, "instances of Hook subclasses")
     for hook in hooks:
-        overridden = [name for name in _HOOK_METHODS if not _is_inherited(hook, name)]
+        overridden = overridden_kinds(hook)
         for name in overridden:
             _check_method(hook, name, "event")
         _refuse_misspelling(type(hook), overridden)
     return hooks
-
-
-def _is_inherited(hook: Hook, name: str) -> bool:
-    return getattr(getattr(hook, name), "__func__", None) is getattr(Hook, name)
 
 
 def _check_method(owner: object, name: str, parameter: str) -> None:
@@ -80,15 +76,15 @@ def _check_method(owner: object, name: str, parameter: str) -> None:
 
 def _refuse_misspelling(cls: type[Hook], overridden: list[str]) -> None:
     """A guard under a wrong name would never run, and so let everything through."""
-    missing = [name for name in _HOOK_METHODS if name not in overridden]
+    missing = [name for name in KINDS if name not in overridden]
     for name, member in (each for base in cls.__mro__ for each in vars(base).items()):
-        if name.startswith("_") or name in _HOOK_METHODS or not inspect.iscoroutinefunction(member):
+        if name.startswith("_") or name in KINDS or not inspect.iscoroutinefunction(member):
             continue
         meant = re.sub(r"^on_", "", name).replace("before_", "pre_").replace("after_", "post_")
         if re.fullmatch(_LIKELY_GUESSES, meant) or _is_close(meant, missing):
             raise TypeError(
                 f"{cls.__name__}.{name} is no hook, so it would never be called. The hooks are "
-                f"{', '.join(_HOOK_METHODS)}. Start a helper's name with an underscore"
+                f"{', '.join(KINDS)}. Start a helper's name with an underscore"
             )
 
 

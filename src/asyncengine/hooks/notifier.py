@@ -13,8 +13,14 @@ from asyncengine.hooks.events import Event
 from asyncengine.hooks.hook import Halt, Hook
 from asyncengine.hooks.telemetry import Telemetry
 
-_KINDS = tuple(name for name in vars(Hook) if not name.startswith("_"))
+KINDS = tuple(name for name in vars(Hook) if not name.startswith("_"))
 _NO_SPAN = nullcontext()
+
+
+def overridden_kinds(hook: Hook) -> list[str]:
+    return [
+        kind for kind in KINDS if getattr(getattr(hook, kind), "__func__", None) is not getattr(Hook, kind)
+    ]
 
 
 class Notifier:
@@ -36,10 +42,8 @@ class Notifier:
         self.cause: BaseException | None = None
         self._listeners: dict[str, list[Callable[[Event], Awaitable[object]]]] = {}
         for hook in hooks:
-            for kind in _KINDS:
-                method = getattr(hook, kind)
-                if getattr(method, "__func__", None) is not getattr(Hook, kind):
-                    self._listeners.setdefault(kind, []).append(method)
+            for kind in overridden_kinds(hook):
+                self._listeners.setdefault(kind, []).append(getattr(hook, kind))
 
     def wants(self, kind: str) -> bool:
         return self._stream is not None or kind in self._listeners

@@ -9,6 +9,7 @@ import anyio
 import grpc
 
 from asyncengine.errors import ProviderError
+from asyncengine.graph.cancellation import is_being_cancelled
 from asyncengine.plugins.handshake import Handshake
 from asyncengine.plugins.messages import messages
 from asyncengine.plugins.process import PluginProcess
@@ -83,8 +84,7 @@ class Connection:
             raise await self._failure(method, error) from None
         except asyncio.CancelledError:
             # Closing a channel cancels its calls, which must not look as if their tasks were cancelled.
-            task = asyncio.current_task()
-            if self._closed and task is not None and not task.cancelling():
+            if self._closed and not is_being_cancelled():
                 raise self._cut_off(method) from None
             raise
         return reply
